@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from .messages import Tokens
+
+_NOTHING = Tokens()
+
 
 class SegueError(Exception):
     """The base of all of segue's errors."""
@@ -45,15 +49,23 @@ class MissingExtra(SegueError, ImportError):
 
 
 class ModelError(SegueError):
-    """A model call failed. `status` is the HTTP status, where there was one."""
+    """A model call failed. `status` is the HTTP status, where there was one. `tokens` is what it used anyway."""
 
-    def __init__(self, message: str, *, status: int | None = None) -> None:
+    def __init__(self, message: str, *, status: int | None = None, tokens: Tokens = _NOTHING) -> None:
         super().__init__(message)
         self.status = status
+        self.tokens = tokens
 
 
 class ContextTooLong(ModelError):
     """The provider refused a request for its length. The runtime answers by compacting, once."""
+
+
+class AttachmentRefused(ModelError):
+    """The provider refused a request for an image or a file. The runtime puts a line in its place, and asks again."""
+
+    digests: tuple[str, ...] = ()
+    """The attachments at fault, where the provider knows which they are."""
 
 
 class ToolError(SegueError):

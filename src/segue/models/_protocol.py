@@ -84,8 +84,10 @@ class Reply(Struct, frozen=True, gc=False):
 
     text: str = ""
     calls: Sequence[RawCall] = ()
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Literal["stop", "length", "refusal", "malformed"] = "stop"
+    """`length`: a limit cut it off. `malformed`: the server could not read the model's call, and `text` may say why."""
     tokens: Tokens = Tokens()
+    """What it used, together with any attempts that failed before it."""
     opaque: Opaque | None = None
     """Plain JSON, which comes back on this reply's `Message`, to the same agent alone. Its calls keep their order."""
     model: str = ""
@@ -94,7 +96,11 @@ class Reply(Struct, frozen=True, gc=False):
 
 @runtime_checkable
 class Provider(Protocol):
-    """A model. It may also have `priced = True` if it fills in `Tokens.usd`, and an async `close()`."""
+    """A model. It may also have `priced = True` if it fills in `Tokens.usd`, and an async `close()`.
+
+    With `typed_beside_tools = False` it says that it enforces `Request.output` only while no tools are offered. An
+    answer of the wrong type is then corrected with tools off.
+    """
 
     name: str
 
