@@ -21,6 +21,7 @@ from .._runtime.runtime import Runtime
 from .._stores.protocol import Query
 from .._team.team import Team
 from .._terminal import counted, one_line, safe
+from .._text import encoding_of
 from ..testing import Script
 from .apps import existing, load, reader
 from .options import FAILED, App, AsJson, ConversationId, StorePath, print_json
@@ -258,7 +259,7 @@ def _key(file: Path) -> bytes:
     except OSError as error:
         # The path is left out, in case the key itself was typed there.
         raise InvalidInput(f"cannot read the key file: {error.strerror}. Give the path of a file.") from None
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")) and len(data) % 2 == 0:
+    if len(data) % 2 == 0 and encoding_of(data) == "utf-16":  # as PowerShell saves it; any other key is its bytes
         data = data.decode("utf-16", "replace").encode()
     key = data.removeprefix(b"\xef\xbb\xbf").strip(b"\r\n")
     if not key or len(data) > _MAX_KEY:

@@ -1,6 +1,5 @@
 """What a person types or pipes in."""
 
-import codecs
 import getpass
 import io
 import json
@@ -13,6 +12,7 @@ import typer
 
 from .._kernel.errors import InvalidInput
 from .._runtime.commands import MAX_TEXT
+from .._text import encoding_of
 from .options import FAILED
 
 
@@ -37,8 +37,7 @@ def _decoded(stream: TextIO | None) -> TextIO:
     raw = getattr(stream, "buffer", None)
     if not isinstance(raw, io.BufferedReader):
         return stream or io.StringIO()
-    wide = raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig")
+    return io.TextIOWrapper(raw, encoding_of(raw.peek(), "utf-8"))
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from .._kernel.errors import InvalidInput
-from .._team.front_matter import decode
+from .._text import BINARY, decode
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 32
@@ -70,7 +70,7 @@ def read(path: Path) -> list[tuple[int, Any]]:
     if len(data) > MAX_BYTES:
         raise InvalidInput(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Split it.")
     text = decode(data)
-    if text is None:
+    if BINARY.search(text):
         raise InvalidInput(f"{path} is not text. Save the cases as JSON Lines or YAML.")
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1] + fenced[2]

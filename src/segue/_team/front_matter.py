@@ -5,7 +5,6 @@ what was meant (`Use on order #5` ends at "order", and `name: no` is false). So 
 line by line, and YAML reads only a value that is quoted.
 """
 
-import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +14,6 @@ import yaml
 from .._kernel.errors import DefinitionError
 
 _FIELDS = ("name", "description")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _FENCE = re.compile(r"-{3,}|[–—]-*|\.\.\.")  # editors turn three hyphens into a dash
 _FIELD = re.compile(r"""["']?(name|description)["']?\s*[:：](.*)""", re.IGNORECASE)
 _OTHER_FIELD = re.compile(r"""["']?[\w.-]+["']?\s*:(\s|$)""")
@@ -34,20 +27,6 @@ _EXAMPLE = "Begin the file with the lines '---', 'name: ...', 'description: what
 class Field:
     line: int
     text: str
-
-
-def decode(data: bytes) -> str | None:
-    """Text in the encodings that editors save, with plain line ends, or None if the bytes are not text."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8")
-    if encoding == "utf-8" and re.match(rb"(?:[\t-~]\0){3}|(?:\0[\t-~]){3}", data):
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-    if re.search(r"[\0-\x08\x0e-\x19]", text):
-        return None
-    return text.lstrip("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read(text: str, file: Path) -> tuple[dict[str, Field], str]:

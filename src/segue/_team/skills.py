@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .._kernel.content import File, Image
 from .._kernel.errors import DefinitionError, ToolError
+from .._text import BINARY, decode
 from . import front_matter
 from .names import did_you_mean
 from .tools import Tool
@@ -78,8 +79,8 @@ class Skill:
         kind = mimetypes.guess_type(file.name)[0] or ""
         if kind in _IMAGES or kind == "application/pdf":
             return (Image if kind in _IMAGES else File)(data, kind, file.name)
-        text = front_matter.decode(data)
-        if text is None:
+        text = decode(data)
+        if BINARY.search(text):
             raise ToolError(f"{path!r} is a binary file of {len(data)} bytes. Only text, images and PDFs can be read.")
         if not 0 <= offset <= len(text):
             raise ToolError(f"{path!r} has {len(text)} characters, so offset must be from 0 to that.")
@@ -173,8 +174,8 @@ def _read_skill(file: Path) -> Skill:
         raise DefinitionError(f"skill {file} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_INSTRUCTIONS:
         raise DefinitionError(f"skill {file} is over {MAX_INSTRUCTIONS // 2**10} KiB. Move details to files beside it.")
-    text = front_matter.decode(data)
-    if text is None:
+    text = decode(data)
+    if BINARY.search(text):
         raise front_matter.mistake(file, 1, "this is not a text file. Save it as plain text, in UTF-8.")
     fields, body = front_matter.read(text, file)
     for key, limit in (("name", MAX_NAME), ("description", MAX_DESCRIPTION)):

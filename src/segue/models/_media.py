@@ -6,6 +6,7 @@ from base64 import b64encode
 from msgspec import Struct
 
 from .._kernel.content import Content, Media, Text
+from .._text import decode
 
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -68,10 +69,5 @@ def _media_type(media: Media) -> str:
 def _as_text(data: bytes, kind: str) -> str | None:
     if kind.startswith(("image/", "audio/", "video/", "application/pdf")) and kind != "image/svg+xml":
         return None
-    try:
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except UnicodeDecodeError:
-        if not kind.startswith("text/"):
-            return None
-        text = data.decode("cp1252", "replace")
+    text = decode(data)
     return None if "\0" in text and not kind.startswith("text/") else text.replace("\0", "")

@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from .._kernel.errors import InvalidInput
 from .._team.names import did_you_mean
+from .._text import decode
 from ._access import RIGHTS, Caller
 
 MIN_LENGTH = 16
@@ -68,10 +69,7 @@ def _tables(path: Path) -> dict[str, Any]:
     if len(data) > MAX_FILE:
         raise InvalidInput(f"{path} is over {MAX_FILE // 2**20} MiB. For so many callers, use --auth.")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        return tomllib.loads(re.sub("\r\n?", "\n", text))
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+        return tomllib.loads(decode(data))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         place = re.search(r" \(at [^()]*\)$", str(error))
         raise InvalidInput(f"{path} is not valid TOML{place[0] if place else ''}. {_FORM}") from None

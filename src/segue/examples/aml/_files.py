@@ -1,6 +1,5 @@
 """Text files as people save them: any common encoding, and tables with any common separator."""
 
-import codecs
 import csv
 import io
 import os
@@ -11,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from segue import InvalidInput
+from segue._text import decode
 
 MAX_BYTES = 256 * 2**20
 SEPARATORS = ",;\t|"
-_MARKS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 # Letters that Unicode does not decompose into a base letter and an accent.
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"})
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,10 +35,10 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InvalidInput(f"{path} is larger than {limit // 2**20} MiB, the most that is read. Split it.")
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF", b"\x1f\x8b", b"PAR1")):
         raise InvalidInput(f"{path} is a workbook, PDF or archive, not text. Export or unpack it as CSV or plain text.")
-    text = _decode(raw).removeprefix("\ufeff")
+    text = decode(raw)
     if "\0" in text:
         raise InvalidInput(f"{path} is not text. Export it as CSV or plain text, in UTF-8.")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.rstrip("\x1a")
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -53,18 +52,6 @@ def write_whole(path: Path, text: str) -> None:
         with suppress(OSError):
             draft.unlink()
         raise InvalidInput(f"{path} cannot be written: {error.strerror}. Choose another place.") from error
-
-
-def _decode(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return raw.decode(encoding, "replace")
-    if raw[:200].count(0) > len(raw[:200]) / 3:
-        return raw.decode("utf-16-le" if raw[0] else "utf-16-be", "replace")
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace")
 
 
 def rows(path: Path, text: str, separator: str, *, strict: bool = True) -> Iterator[Row]:
