@@ -5,6 +5,7 @@ from functools import partial
 from types import GenericAlias
 from typing import Any, Protocol
 
+from .._kernel.events import Event
 from .._kernel.frames import Node, State
 from .._kernel.writes import Data, Draft, Write, changes
 from .values import plain
@@ -14,6 +15,7 @@ class Surroundings(Protocol):
     id: str
     state: State
     deps: Any
+    runtime: Any
 
     def model_of(self, agent: str) -> str: ...
 
@@ -90,6 +92,11 @@ class Context:
             name, data = "", name
         if self._emit is not None:
             self._emit(name, plain(data, "the event's data"))
+
+    async def events(self) -> list[Event]:
+        """This conversation's journal so far, with the events of every agent, as `Conversation.events` gives it."""
+        found: list[Event] = await self._around.runtime.conversation(self.conversation).events()
+        return found
 
     def _writes(self) -> tuple[Write, ...]:
         return () if self._draft is None else tuple(changes(self._draft, partial(plain, what="ctx.state")))
