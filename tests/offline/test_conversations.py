@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from segue import Agent, Budget, Runtime, TurnFailed, delegate, detour, handoff, take_back, tool, views
+from segue._offline import Offline
 from segue.models import Message, Request
-from segue.models._offline import Offline
 from segue.testing import FunctionModel
 
 LABEL = "(offline: no language model)"

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, create_model
 
 from segue._embedding import encoder
-from segue.models._offline.extract import Reader
-from segue.models._offline.fields import fields_of, nest
-from segue.models._offline.scene import clean
-from segue.models._offline.words import stems, wanted
+from segue._offline.extract import Reader
+from segue._offline.fields import fields_of, nest
+from segue._offline.scene import clean
+from segue._offline.words import stems, wanted
 
 WEDNESDAY = date(2027, 3, 10)
 Ref = Annotated[str, Field(pattern=r"^BK-\d{4}$")]

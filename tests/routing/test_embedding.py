@@ -77,6 +77,6 @@ def test_damaged_weights_are_named_as_such(folder):
 
 
 def test_declaring_a_router_or_offline_imports_no_extra():
-    code = """import sys, segue; from segue.models._offline import Offline; segue.Router(); Offline()
+    code = """import sys, segue; from segue._offline import Offline; segue.Router(); Offline()
 print({"numpy", "onnxruntime", "tokenizers", "huggingface_hub"} & set(sys.modules))"""
     assert python(code).stdout == "set()\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from .. import _embedding
-from ..models._offline.words import GRAMMAR, VERBS, stem, vocabulary, words
+from .._offline.words import GRAMMAR, VERBS, stem, vocabulary, words
 from ..models._protocol import Profile
 
 SHARED_WORDS = 0.6

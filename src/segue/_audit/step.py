@@ -103,7 +103,7 @@ def _replay(id: str, records: Sequence[Record]) -> tuple[Step, tuple[str, str]]:
     step = Step(event, None, diff(before, after), before, after, state.root.names, state.status)
     if not isinstance(event, ev.Asked):
         return step, ("", "")
-    messages = [replace(message, origin=None) for message in messages]
+    messages = [replace(message, origin=None, _facts=None) for message in messages]
     if event.note:
         messages.append(Message("user", event.note, kind="note"))
     agent = frame.stack[-1].agent

@@ -43,6 +43,21 @@ class Return(Struct, frozen=True, gc=False):
     shows: str
 
 
+class Edit(Struct, frozen=True, tag="edit", gc=False):
+    """The arguments that a reviewer gave a call, and its result without the runtime's words about that."""
+
+    arguments: dict[str, Any]
+    result: str
+
+
+class Setback(Struct, frozen=True, tag="setback", gc=False):
+    """Which agent failed and why, and the calls that it had run by then."""
+
+    agent: str
+    error: str
+    ran: tuple[ToolCall, ...] = ()
+
+
 class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     """One message. History holds each once, with its author; a view turns history into what one agent reads."""
 
@@ -65,6 +80,8 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     """In a request: the item of history that this one renders, where the two differ."""
     question: str | None = None
     """Set on the user's answer to `ask_user`: the question, as it was put to them."""
+    _facts: Edit | Setback | None = None
+    """What the runtime's own sentences in `content` say, for a reader that is no language model."""
 
     @property
     def text(self) -> str:

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from . import events as ev
 from .budget import Meter
-from .content import Content, followed_by
+from .content import Content, followed_by, text_of
 from .frames import Call, Frame, Outcome, Seat, State
-from .messages import MOVES, Message, Return, ToolCall
+from .messages import MOVES, Edit, Message, Return, Setback, ToolCall
 from .selection import Window, selected
 from .writes import written
 
@@ -40,10 +40,11 @@ def results(batch: list[Call], event: ev.Joined) -> list[Message]:
     for call in batch:
         agent, result = call.seat.agent, call.result
         if result is not None:
-            note = event.notes.get(call.id)
-            content = followed_by(result.content, note) if note else result.content
             kind = "move" if call.is_move or result.then == "handoff" else ""
-            message = Message("tool", content, agent, kind, (), call.id, call.name, result.error)  # type: ignore[arg-type]
+            message = Message("tool", result.content, agent, kind, (), call.id, call.name, result.error)  # type: ignore[arg-type]
+            if note := event.notes.get(call.id):
+                edit = Edit(call.arguments, text_of(result.content)) if call.edited else None
+                message = replace(message, content=followed_by(result.content, note), _facts=edit)
             if call.kind == "question" and not result.error:
                 message = replace(message, question=str(call.arguments.get("question")))
             messages.append(message)
@@ -146,7 +147,7 @@ def _take_writes(frame: Frame, event: ev.Moved) -> None:
         frame.data = written(frame.data, event.writes.get("", ()))
 
 
-def unwind(frame: Frame, keep: int, status: str, summary: Content) -> None:
+def unwind(frame: Frame, keep: int, status: str, summary: Content, setback: Setback | None = None) -> None:
     """Pop seats until `keep` are left, and give each open detour its result."""
     agent = frame.stack[-1].agent
     while len(frame.stack) > keep:
@@ -154,8 +155,11 @@ def unwind(frame: Frame, keep: int, status: str, summary: Content) -> None:
         assert call is not None
         back = Return(agent, status, call.shows)
         frame.history.append(
-            Message("tool", summary, call.seat.agent, "", (), call.id, call.name, status == "failed", back=back)
-        )
+            Message(
+                "tool", summary, call.seat.agent, "", (), call.id, call.name, status == "failed",
+                back=back, _facts=setback,
+            )
+        )  # fmt: skip
     frame.reseat()
 
 
@@ -169,6 +173,7 @@ def climbed(state: State, event: ev.Climbed) -> None:
         reopen(state, frame, False)
         return
     edge.rung, edge.tries = event.index + 1, 0
+    setback = _setback(frame)
     frame.failure, frame.strikes = None, 0
     if event.call is not None:
         call = open_call(state, frame, event.call)
@@ -180,25 +185,33 @@ def climbed(state: State, event: ev.Climbed) -> None:
         frame.batch = [call]
         frame.siblings.clear()
     elif event.rung == "take_back":
-        _take_back(frame, edge, event.notice)
+        _take_back(frame, edge, event.notice, setback)
     else:
         seat = frame.stack[-1]
         frame.stack[-1] = relief = Seat(event.name, seat.window)
         relief.via, relief.back, relief.lender = seat.via, seat.back, seat.lender
         relief.allowed, relief.ran_from, relief.above = seat.allowed, seat.ran_from, seat.above
-        frame.history.append(Message("user", event.notice, kind="note", to=event.name))
+        frame.history.append(Message("user", event.notice, kind="note", to=event.name, _facts=setback))
         if edge.meter is not None:
             edge.meter.reset(edge.meter.limits, state.clock)
         frame.reseat()
 
 
-def _take_back(frame: Frame, edge: Call, notice: str) -> None:
+def _setback(frame: Frame) -> Setback | None:
+    if frame.failure is None or not frame.stack:
+        return None
+    seat = frame.stack[-1]
+    ran = tuple(ToolCall("", each.result.tool, each.arguments) for each in frame.ran[seat.ran_from :])
+    return Setback(seat.agent, frame.failure.error, ran)
+
+
+def _take_back(frame: Frame, edge: Call, notice: str, setback: Setback | None) -> None:
     frame.data = edge.base
     if edge.kind == "detour":
-        unwind(frame, len(frame.stack) - 1, "failed", notice)
+        unwind(frame, len(frame.stack) - 1, "failed", notice, setback)
     else:
         frame.stack[-1] = edge.seat
-        frame.history.append(Message("user", notice, kind="note", to=edge.seat.agent))
+        frame.history.append(Message("user", notice, kind="note", to=edge.seat.agent, _facts=setback))
         frame.reseat()
 
 

@@ -83,7 +83,7 @@ def picks_of(chosen: Iterable[Message], history: Sequence[Message]) -> tuple[tup
     for message in chosen:
         index = places.get(id(message))
         if index is None:
-            picks.append(replace(message, opaque=None, origin=None))
+            picks.append(replace(message, opaque=None, origin=None, _facts=None))
         elif picks and isinstance(last := picks[-1], tuple) and last[1] == index:
             picks[-1] = (last[0], index + 1)
         else:

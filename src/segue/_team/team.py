@@ -97,7 +97,7 @@ class Team:
     def provider(self, model: ModelLike) -> Provider:
         key = model if isinstance(model, str) else id(model)
         if key not in self._providers:
-            self._providers[key] = (model, connect(model))
+            self._providers[key] = (model, connect(model, {"offline": _offline}))
         return self._providers[key][1]
 
     def _compile(self, agent: Agent, default: ModelLike | None) -> Member:
@@ -238,3 +238,9 @@ class Team:
         for part in (*(provider for _, provider in self._providers.values()), *toolsets.values()):
             if close := getattr(part, "close", None):
                 await close()
+
+
+def _offline() -> Provider:
+    from .._offline import Offline  # slow to import, and most teams never use it
+
+    return Offline()

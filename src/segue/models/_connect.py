@@ -1,6 +1,6 @@
 """From a model's name to its provider. Nothing here does I/O or loads an HTTP client."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,20 +9,18 @@ from ._model import Model, ModelLike
 from ._protocol import Provider, Reply, Request
 
 
-def connect(model: ModelLike) -> Provider:
-    """The provider for a name, a `Model`, or a list of them. A provider is returned as it is."""
+def connect(model: ModelLike, local: Mapping[str, Callable[[], Provider]] | None = None) -> Provider:
+    """The provider for a name, a `Model`, or a list of them. `local` makes the models that no API serves."""
     if isinstance(model, list | tuple):
         if not model:
             raise DefinitionError("the list of models is empty. Name at least one, such as 'openai-chat:gpt-4.1-mini'.")
-        providers = [connect(each) for each in model]
+        providers = [connect(each, local) for each in model]
         return providers[0] if len(providers) == 1 else Fallback(providers)
     settings = model if isinstance(model, Model) else Model(model)  # type: ignore[arg-type]
     if not isinstance(settings.name, str):
         return settings.name
-    if settings.name == "offline":
-        from ._offline import Offline
-
-        return Offline()
+    if local and settings.name in local:
+        return local[settings.name]()
     from ._remote import Remote
 
     return Remote(settings.name, settings)

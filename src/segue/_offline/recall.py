@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._kernel.messages import Message
+from .._kernel.messages import Message
 from .extract import Reader
 from .fields import Field, unnest
 from .scene import clean, rows_of

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._kernel.messages import MOVES, Message, ToolCall
-from .._protocol import Profile, ToolSpec
+from .._kernel.messages import MOVES, Message, Setback, ToolCall
+from ..models._protocol import Profile, ToolSpec
 from .fields import Field, unnest
 from .scene import Scene, parsed
 from .words import spell
@@ -66,27 +66,26 @@ def report(scene: Scene) -> str:
     for call, result in scene.results:
         if call.id in scene.edited:
             blocks.append(f"A reviewer changed this to: {described(call)}.")
-        blocks.append(_outcome(call, result, scene.notice, titled=len(scene.results) > 1))
+        blocks.append(_outcome(call, result, scene.setback, titled=len(scene.results) > 1))
     return "\n\n".join(blocks)
 
 
-def setback(notice: str) -> str:
-    """A failure's notice, without the last line, which tells a model where it now stands."""
-    story, _, last = notice.rpartition("\n")
-    return f"Sorry, that did not work. {story}" if story and last.startswith("You ") else notice
+def setback(failure: Setback) -> str:
+    ran = "".join(f"\n{described(call)} had already run, and its effects stand." for call in failure.ran)
+    return f"Sorry, that did not work. {failure.agent} failed: {failure.error}{ran}"
 
 
-def _outcome(call: ToolCall, result: Message, notice: str, *, titled: bool) -> str:
+def _outcome(call: ToolCall, result: Message, failure: Setback | None, *, titled: bool) -> str:
     text = (result.origin or result).text if result.back else result.text
-    if result.error and call.kind in MOVES and setback(text) != text:
-        return setback(text)
+    if isinstance(result._facts, Setback):
+        return setback(result._facts)
     if result.error:
         return f'"{spell(call.name).capitalize()}" did not go through. {text}'
     if result.back:
         summary = f" {result.back.agent} says: {text}\n" if text not in ("", FINISHED) else " "
         return f"You are back with {result.author}.{summary}Is there anything else?"
     if call.kind in MOVES:
-        return setback(notice) or text
+        return setback(failure) if failure else text
     value = parsed(text)
     if value in ([], {}) or text.strip() in ("", "null"):
         return f"{described(call)} ran, and its result is empty."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from ..._embedding import Encoder
+from .._embedding import Encoder
 from .fields import Field
 from .mentions import Mention, blank, mentions, quotations
 from .words import GRAMMAR, VERBS, WORD, spell, stem, stems, words, yes_or_no

@@ -7,10 +7,10 @@ from dataclasses import replace
 import msgspec
 from jsonschema import Draft202012Validator
 
-from ..._embedding import Encoder
-from ..._kernel.errors import ModelError
-from ..._kernel.messages import MOVES, Opaque
-from .._protocol import Profile, RawCall, Reply, Request, ToolSpec
+from .._embedding import Encoder
+from .._kernel.errors import ModelError
+from .._kernel.messages import MOVES, Opaque
+from ..models._protocol import Profile, RawCall, Reply, Request, ToolSpec
 from . import wording
 from .calls import Ask, Call, Caller
 from .fields import unnest
@@ -47,6 +47,8 @@ class Policy:
         scene = self.scene
         if scene.results:
             return self._report()
+        if scene.unread and not self.said:
+            return self._say("Something came in that takes a language model to read. I have left it.", scene.draft)
         if self.refused and not stems(self.text):
             return self._say("All right, I will not.")
         if not self.text:
@@ -165,7 +167,7 @@ class Policy:
             spec = max(intent.tool, intent.move, key=lambda choice: choice.score).spec
         if spec is None:
             unclear = f"I did not understand that as a task for {self.own.name}. "
-            lead = f"{wording.setback(scene.notice)}\n" if scene.notice else unclear
+            lead = f"{wording.setback(scene.setback)}\n" if scene.setback else unclear
             return self._say(lead + self._abilities())
         if spec.kind == "return":
             return self._return("escalate", self.said)

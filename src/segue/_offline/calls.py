@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
-from ..._embedding import Encoder
-from ..._kernel.messages import Message
-from .._protocol import RawCall, ToolSpec
+from .._embedding import Encoder
+from .._kernel.messages import Message
+from ..models._protocol import RawCall, ToolSpec
 from .extract import Reader
 from .fields import Field, fields_of, nest
 from .recall import candidates, pointed_at, searched_with

@@ -1,7 +1,6 @@
 """Where the conversation stands, read from the request alone, so that nothing is lost in a restart."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,13 +8,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ..._embedding import abridge
-from ..._kernel.messages import MOVES, Message, ToolCall
+from .._embedding import abridge
+from .._kernel.messages import MOVES, Edit, Message, Setback, ToolCall
 
 SOURCE = "offline"
 _MEMORY = 60
 """How many messages back `offline` looks."""
-_EDITED = re.compile(r"(?:\n\n|^)\(A reviewer changed the arguments to (\{.*\})\.\)")
+_KNOWN = ("", "note", "draft", "transfer", "summary", "move")
+"""The kinds of message that `offline` can place. It takes no request and no value from any other."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +48,10 @@ class Scene:
     """The ids of calls whose arguments a reviewer changed."""
     answered: bool = False
     """An answer has been given already, and was sent back."""
-    notice: str = ""
-    """Why the floor came back after a failure."""
+    setback: Setback | None = None
+    """Why the floor came here after a failure."""
+    unread: bool = False
+    """A message of an unknown kind has come in."""
     draft: Draft | None = None
     last: tuple[ToolCall, Message] | None = None
     """This agent's call for the message before, which a follow-up varies."""
@@ -65,8 +67,8 @@ def scene_of(messages: Sequence[Message], agent: str) -> Scene:
     while at and not scene.said:
         message = recent[at - 1]
         item = message.origin or message
-        if arrived and message.role == "assistant" and not message.calls:
-            break  # The view hides what the user said, and all before this was answered.
+        if (arrived or scene.unread) and message.role == "assistant" and not message.calls:
+            break  # All before this was answered, and must not be taken up again.
         at -= 1
         if message.role == "user" and not message.kind:
             scene.said = message.text.strip() or "(empty)"
@@ -74,8 +76,10 @@ def scene_of(messages: Sequence[Message], agent: str) -> Scene:
             scene.visited |= {item.author} - {agent}
             scene.brief = scene.brief or (item.text if item.to == agent else "")
             arrived = True
-        elif item.kind == "note" and item.to == agent:
-            scene.notice = scene.notice or item.text
+        elif item.kind not in _KNOWN:
+            scene.unread = True
+        elif item.kind == "note" and isinstance(item._facts, Setback):
+            scene.setback = scene.setback or item._facts
         elif arrived or scene.made:
             continue
         elif message.call_id in calls:
@@ -90,13 +94,13 @@ def scene_of(messages: Sequence[Message], agent: str) -> Scene:
 
 
 def _as_run(messages: Sequence[Message], edited: set[str]) -> list[Message]:
-    """A reviewer's arguments go from the note on a result into its call, so that a follow-up builds on them."""
+    """A reviewer's arguments go from a result into its call, so that a follow-up builds on them."""
     changes: dict[str, dict[str, Any]] = {}
     found = []
     for message in reversed(messages):
-        if message.call_id and (note := _EDITED.search(message.text)) and (arguments := parsed(note[1])) is not None:
-            changes[message.call_id] = arguments
-            message = replace(message, content=message.text.replace(note[0], ""))
+        if isinstance(edit := message._facts, Edit):
+            changes[message.call_id] = edit.arguments
+            message = replace(message, content=edit.result)
         elif any(call.id in changes for call in message.calls):
             calls = tuple(replace(call, arguments=changes.get(call.id, call.arguments)) for call in message.calls)
             message = replace(message, calls=calls)
@@ -112,7 +116,7 @@ def _look_back(scene: Scene, before: list[Message], calls: dict[str, ToolCall]) 
             return
         if message.back and not answered and message.back.status != "complete":
             scene.visited.add(message.back.agent)
-            scene.notice = (message.origin or message).text if message.error else scene.notice
+            scene.setback = message._facts if isinstance(message._facts, Setback) else scene.setback
         elif message.role == "assistant" and not answered:
             answered, scene.draft = True, None if message.calls else _draft(message)
         elif message.call_id in calls and calls[message.call_id].kind not in MOVES and scene.last is None:

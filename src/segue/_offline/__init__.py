@@ -2,8 +2,8 @@
 
 import asyncio
 
-from ... import _embedding
-from .._protocol import Reply, Request
+from .. import _embedding
+from ..models._protocol import Reply, Request
 from .policy import Policy
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 
-from ..._embedding import REPLIES, Encoder
-from ..._kernel.messages import MOVES
-from .._protocol import Profile, ToolSpec
+from .._embedding import REPLIES, Encoder
+from .._kernel.messages import MOVES
+from ..models._protocol import Profile, ToolSpec
 from .calls import Caller
 from .mentions import mentions
 from .words import spell, stems
