@@ -5,6 +5,9 @@ from typing import Any
 from .messages import Tokens
 
 _NOTHING = Tokens()
+from .masking import masked
+
+MAX_DESCRIPTION = 100_000
 
 
 class SegueError(Exception):
@@ -94,3 +97,21 @@ class TurnFailed(SegueError):
     def __init__(self, message: str, turn: Any = None) -> None:
         super().__init__(message)
         self.turn = turn
+
+
+def words_of(error: BaseException) -> str:
+    """An exception's text, or nothing if its `__str__` fails."""
+    try:
+        return str.__str__(str(error))
+    except Exception:
+        return ""
+
+
+def describe(error: BaseException) -> str:
+    """An exception as a model or a person is told of it, with no credentials. segue's own say what they are."""
+    own = str(type(error).__module__).startswith("segue.")
+    text = words_of(error)
+    if len(text) > MAX_DESCRIPTION:  # The last word goes too, since half of a URL cannot be masked.
+        text = f"{text[:MAX_DESCRIPTION].rpartition(' ')[0]} (cut from {len(text):,} characters)".lstrip()
+    text = masked(text)
+    return text if own and text else f"{type(error).__name__}: {text}".removesuffix(": ")

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from .._kernel import events as ev
-from .._kernel.errors import ContextTooLong
+from .._kernel.errors import ContextTooLong, describe
 from .._kernel.frames import Frame
 from .._kernel.messages import Message
 from .._team.members import Blob, Member, Offer, instructions_for
@@ -16,7 +16,7 @@ from .guarding import screen_input
 from .lookup import member_of, reply_type
 from .replies import take_reply
 from .routing import route
-from .run import Run, describe, interrupted
+from .run import Run, interrupted
 
 LAST_CALL = "Stop working now, because {}. Call nothing. Tell the user what was done, and what was not."
 

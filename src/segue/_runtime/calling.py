@@ -4,13 +4,14 @@ from msgspec.structs import replace
 
 from .._kernel import events as ev
 from .._kernel.content import text_of
+from .._kernel.errors import describe
 from .._kernel.frames import Call
 from .._team.links import Action, Link
 from .._team.tools import Tool
 from .gates import pause, stopped_for_approval
 from .guarding import screen, screen_arguments, tool_guards
 from .lookup import action_of, member_of
-from .run import Run, describe, interrupted
+from .run import Run, interrupted
 from .tooling import run_tool
 from .transfers import open_frame
 

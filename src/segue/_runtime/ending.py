@@ -2,6 +2,7 @@
 
 from .._kernel import events as ev
 from .._kernel.content import Content, followed_by, text_of, with_text
+from .._kernel.errors import describe
 from .._kernel.events import Status
 from .._kernel.frames import Call, Frame, Outcome
 from .._kernel.turns import floor_after
@@ -10,7 +11,7 @@ from ..views._lens import relay
 from .guarding import screen
 from .lookup import call_type, link_of
 from .merging import merge
-from .run import Run, describe, interrupted
+from .run import Run, interrupted
 from .transfers import with_tools_run
 
 

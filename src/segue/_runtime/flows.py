@@ -13,7 +13,7 @@ from typing import Any
 
 from .._kernel import events as ev
 from .._kernel.codec import encode
-from .._kernel.errors import DefinitionError, Incompatible, StepFailed
+from .._kernel.errors import DefinitionError, Incompatible, StepFailed, describe
 from .._kernel.frames import Call, Frame
 from .._kernel.messages import ToolCall
 from .._kernel.writes import Data
@@ -24,7 +24,7 @@ from .._team.values import from_content, from_json, to_content
 from .ending import join_steps
 from .flow_context import Attempt, FlowContext, GatherWait, StepWait, Wait
 from .lookup import flow_of
-from .run import Run, describe
+from .run import Run
 
 MAX_STEPS = 100_000
 _FUTILE_STEPS = 10

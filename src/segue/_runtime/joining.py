@@ -2,7 +2,7 @@
 
 from .._kernel import events as ev
 from .._kernel.codec import encode
-from .._kernel.errors import FatalToolError
+from .._kernel.errors import FatalToolError, describe
 from .._kernel.frames import Call, Frame
 from .._kernel.moves import did_work, results
 from .._team.context import Context
@@ -11,7 +11,7 @@ from ..views import _choose as views
 from .gates import stopped_for_approval
 from .lookup import action_of, link_of, member_of, reply_type
 from .merging import add_note, merge
-from .run import Run, describe, interrupted
+from .run import Run, interrupted
 from .tooling import log
 from .transfers import announce, choose, notice, too_deep
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._kernel import events as ev
+from .._kernel.errors import describe
 from .._kernel.frames import Call
 from .._kernel.writes import MISSING, Data, Write, clashes, copied, diff, written
 from .._team.signatures import takes_one
 from .._team.values import plain
-from .run import describe
 
 Reducers = Mapping[str, Callable[..., Any]]
 

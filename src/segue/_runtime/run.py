@@ -300,13 +300,6 @@ def _occupy(meters: tuple[Meter, ...]) -> bool:
     return True
 
 
-def describe(error: BaseException) -> str:
-    """An exception as a model or a person is told of it. segue's own say what they are."""
-    own = type(error).__module__.startswith("segue.")
-    text = str(error)
-    return text if own and text else f"{type(error).__name__}: {text}".removesuffix(": ")
-
-
 def interrupted(error: BaseException) -> bool:
     """Whether `error` stops the run, as opposed to being a fault of the user code that raised it."""
     if isinstance(error, asyncio.CancelledError):

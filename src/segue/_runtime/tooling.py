@@ -10,7 +10,7 @@ from typing import Any
 from .._kernel import events as ev
 from .._kernel.budget import Meter
 from .._kernel.content import Media, text_of
-from .._kernel.errors import FatalToolError, InvalidInput, OutcomeUnknown, ToolError
+from .._kernel.errors import FatalToolError, InvalidInput, OutcomeUnknown, ToolError, describe
 from .._kernel.frames import Call
 from .._team.agents import Agent
 from .._team.context import Context
@@ -18,7 +18,7 @@ from .._team.tools import BreakLoop, Exit, Tool
 from .._team.values import to_content
 from .gates import pause
 from .guarding import screen, tool_guards
-from .run import Run, describe, interrupted
+from .run import Run, interrupted
 from .threads import in_thread
 
 MAX_RESULT = 32 * 2**20

@@ -10,10 +10,9 @@ from msgspec import Struct
 from .._kernel import errors
 from .._kernel import events as ev
 from .._kernel.codec import repaired
-from .._kernel.errors import ModelError, SegueError, StoreError
+from .._kernel.errors import ModelError, SegueError, StoreError, describe
 from .._kernel.writes import Data
 from .._runtime.commands import Command
-from .._runtime.run import describe
 from .._runtime.turn import Turn
 from .._stores.postgres.mail import MAX_NOTE, Mail
 from .._team.values import plain

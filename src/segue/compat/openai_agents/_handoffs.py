@@ -7,9 +7,8 @@ import agents
 from agents.handoffs import nest_handoff_history
 from pydantic import BaseModel
 
-from ..._kernel.errors import FatalToolError, ToolError
+from ..._kernel.errors import FatalToolError, ToolError, describe
 from ..._kernel.messages import Message
-from ..._runtime.run import describe
 from ..._team.agents import Agent
 from ..._team.context import Context
 from ..._team.edges import Edge

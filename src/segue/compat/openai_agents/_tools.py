@@ -10,9 +10,8 @@ import agents
 from agents import tool as sdk
 from agents.tool_context import ToolContext
 
-from ..._kernel.errors import FatalToolError, SegueError, ToolError
+from ..._kernel.errors import FatalToolError, SegueError, ToolError, describe
 from ..._kernel.writes import Data, copied
-from ..._runtime.run import describe
 from ..._team.context import Context
 from ..._team.signatures import SchemaArguments, awaited
 from ..._team.tools import Condition, Tool

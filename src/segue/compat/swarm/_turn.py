@@ -14,12 +14,11 @@ from typing import Any
 
 from ..._kernel import events as ev
 from ..._kernel.decide import decide
-from ..._kernel.errors import ModelError
+from ..._kernel.errors import ModelError, describe
 from ..._kernel.frames import Call
 from ..._kernel.messages import Tokens, ToolCall
 from ..._kernel.writes import Data
 from ..._runtime.joining import NOT_TAKEN
-from ..._runtime.run import describe
 from ..._team.values import from_json
 from ...models._api import count
 from ._completions import as_data, complete, events_of
