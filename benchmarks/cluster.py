@@ -173,7 +173,7 @@ async def history(temporal: Client, id: str) -> str:
 async def verified(runtime: Runtime, id: str) -> list[Event]:
     previous = genesis(id)
     for record in await runtime._store.read(id):
-        if not follows(record, previous, runtime._chain_key):
+        if not follows(record, previous, runtime._trust.key):
             sys.exit(f"{id} does not verify at event {record.seq}")
         previous = record.hash
     return await runtime.conversation(id).events()

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .._kernel import events as ev
-from .._kernel.chain import Record
+from .._kernel.chain import Record, Trust
 from .._kernel.codec import decode
 from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.frames import State
@@ -89,16 +89,16 @@ def _tools(blob: bytes | None) -> list[dict[str, Any]]:
 
 
 def _replay(id: str, records: Sequence[Record]) -> tuple[Step, tuple[str, str]]:
-    session = Session(id)
+    session = Session(id, Trust())
     state = session.state
     for record in records[:-1]:
         if record.kind == "asked":
             _read(state, decode(record))  # a lens keeps what it added to earlier requests
-        session.absorb(record)
+        session.fold(record)
     event = decode(records[-1], id)
     frame = state.frames.get(event.frame, state.root)
     before, messages = frame.data, _read(state, event)
-    session.absorb(records[-1])
+    session.fold(records[-1])
     after = state.frames.get(event.frame, frame).data
     step = Step(event, None, diff(before, after), before, after, state.root.names, state.status)
     if not isinstance(event, ev.Asked):

@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec import Struct
 
 from .._kernel import events as ev
-from .._kernel.chain import SALT_BYTES, Record, follows, genesis
+from .._kernel.chain import Record, follows, genesis, well_formed
 from .._kernel.codec import decode
 from .._kernel.content import Media, parts_of
 from .._kernel.errors import InvalidInput, StoreError
@@ -100,24 +100,11 @@ async def _rows(store: Store, id: str) -> tuple[Sequence[Record], Fault | None]:
     return records, None
 
 
-def _well_formed(record: Record) -> bool:
-    """Columns are hashed end to end, so their bounds matter: no space in a kind, and a salt of the right size."""
-    return (
-        isinstance(record.at, float)
-        and isinstance(record.kind, str)
-        and record.kind.isalpha()
-        and isinstance(record.label, str)
-        and isinstance(record.hash, bytes)
-        and isinstance(record.salt, bytes)
-        and len(record.salt) == (sha256().digest_size if record.body is None else SALT_BYTES)
-    )
-
-
 def _links(id: str, records: Sequence[Record], key: bytes | None) -> Iterator[bool]:
     """Whether each record follows the one before it."""
     previous = genesis(id)
     for record in records:
-        yield _well_formed(record) and follows(record, previous, key)
+        yield follows(record, previous, key)
         previous = record.hash if isinstance(record.hash, bytes) else b""
 
 
@@ -145,11 +132,11 @@ def _first_break(id: str, records: Sequence[Record], key: bytes | None, digests:
     for seq, (record, holds) in enumerate(zip(records, _links(id, records, key), strict=True), 1):
         if record.seq != seq:
             return seq, f"is missing: the next one is {record.seq}"
-        if not _well_formed(record):
+        if not well_formed(record):
             return seq, "is malformed: a column holds what segue never writes"
         try:
             event: ev.Event | None = decode(record)
-        except (StoreError, RecursionError):
+        except StoreError:
             event = None
         if event is not None and event.seq != seq:
             return seq, f"is out of order, or was edited: it holds event {event.seq}"

@@ -101,7 +101,7 @@ class Driver:
             raise
 
     async def _told(self, chat: Conversation, command: Command, listener: Callable[[ev.Event], None]) -> Turn:
-        feed = Feed(self.runtime._store, chat.id, None)
+        feed = Feed(self.runtime._store, self.runtime._trust, chat.id, None)
         verb = asyncio.create_task(self._engine.submit(chat, command, feed))
         try:
             async for event in feed.follow(verb):

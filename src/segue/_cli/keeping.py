@@ -99,7 +99,7 @@ def copy(
     with without_team(source) as driver:
         other = Runtime(store=target)
         try:
-            result = driver.wait(copying.copy(driver.runtime._store, other._store, ids or None))
+            result = driver.wait(copying.copy(driver.runtime._store, other._store, ids or None, other._trust.key))
         finally:
             driver.wait(other.close())
     had = f" The target had {result.unchanged:,} already." if result.unchanged else ""

@@ -1,8 +1,9 @@
 """Budgets, and the meters that count against them."""
 
-import math
+import sys
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import asdict, replace
 
 from .errors import DefinitionError
@@ -21,15 +22,30 @@ class Budget(Struct, frozen=True, omit_defaults=True):
     concurrency: int | None = None
 
     def __post_init__(self) -> None:
-        for name in self.__struct_fields__:
-            value = getattr(self, name)
-            if value is None:
-                continue
-            whole = name not in ("usd", "seconds")
-            least = 1 if name == "concurrency" else 0
-            if type(value) not in ((int,) if whole else (int, float)) or not least <= value < math.inf:
-                number = "a whole number" if whole else "a finite number"
-                raise DefinitionError(f"Budget({name}={value!r}) must be {number} of at least {least}, or None.")
+        try:  # in C, because each event that holds a budget is read back as it is written
+            convert(self, _Allowed, from_attributes=True)
+        except ValidationError as error:
+            name = str(error).rpartition("$.")[2].rstrip("`")
+            number = "a finite number" if name in ("usd", "seconds") else "a whole number"
+            raise DefinitionError(
+                f"Budget({name}={getattr(self, name)!r}) must be {number} of at least {int(name == 'concurrency')}, "
+                "or None."
+            ) from None
+
+
+_Count = Annotated[int, Meta(ge=0)] | None
+_Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)] | None
+
+
+class _Allowed(Struct):
+    model_calls: _Count
+    tool_calls: _Count
+    tokens: _Count
+    usd: _Amount
+    seconds: _Amount
+    transfers: _Count
+    depth: _Count
+    concurrency: Annotated[int, Meta(ge=1)] | None
 
 
 DEFAULT_BUDGET = Budget(model_calls=500, tool_calls=2000, transfers=50, depth=12, concurrency=256)

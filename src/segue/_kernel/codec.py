@@ -1,15 +1,49 @@
-"""Events to bytes and back."""
+"""Events and JSON values to bytes and back. The limit of depth and the repair of text are here, and nowhere else."""
 
+import numbers
+import os
 from typing import Any
 
 import msgspec
 
 from .chain import FORMAT, Record
-from .errors import StoreError
+from .errors import InvalidInput, StoreError
 from .events import Erased, Event, Opened, Stored
+from .mending import mended
 
+MAX_DEPTH = 64
+UNREADABLE = (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError)
 encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Stored).decode
+read = msgspec.json.Decoder(Stored).decode
+
+
+class TooDeep(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it is nested more than {MAX_DEPTH} levels deep")
+
+
+def from_json(data: bytes | str) -> Any:
+    """Raises `ValueError` for what is not JSON, or is nested so deeply that some process might fail to read it."""
+    try:
+        value = msgspec.json.decode(data)
+    except RecursionError:
+        raise TooDeep from None
+    if len(data) > 2 * MAX_DEPTH and _too_deep(value, data):
+        raise TooDeep
+    return value
+
+
+def _too_deep(value: Any, data: bytes | str) -> bool:
+    raw = data.encode() if isinstance(data, str) else data
+    if raw.count(b"[") + raw.count(b"{") <= MAX_DEPTH:
+        return False
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [v for v in level if type(v) in (dict, list)]
+        if not level:
+            return False
+        level = [inner for v in level for inner in (v.values() if type(v) is dict else v)]
+    return True
 
 
 def repaired(value: Any) -> Any:
@@ -27,12 +61,42 @@ def repaired(value: Any) -> Any:
     return value
 
 
+def _builtin(value: Any) -> Any:
+    """For the look-alikes of plain values, such as NumPy's numbers."""
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, (str, os.PathLike)):
+        return repaired(str.__str__(os.fsdecode(value)))
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def storable(event: Event) -> bytes:
+    """The bytes of an event that does not come back from `encode` and `read` as it stands."""
+    try:
+        body = encode(
+            read(encode(mended(msgspec.json.decode(msgspec.json.encode(repaired(event), enc_hook=_builtin)))))
+        )
+    except UNREADABLE as error:
+        raise InvalidInput(
+            f"a value cannot be stored, because its {event.kind!r} event could not be read back: {error}."
+        ) from None
+    return body
+
+
+def _read_stored(body: bytes) -> Event:
+    try:
+        event: Event = read(body)
+    except msgspec.ValidationError:
+        event = read(encode(mended(msgspec.json.decode(body))))
+    return event
+
+
 def decode(record: Record, conversation: str = "") -> Event:
     if record.body is None:
         return Erased(record.kind, record.label, seq=record.seq, at=record.at, conversation=conversation)
     try:
-        event: Event = _decode(record.body)
-    except (msgspec.MsgspecError, ValueError) as error:
+        event = _read_stored(record.body)
+    except UNREADABLE as error:
         raise StoreError(
             f"event {record.seq} cannot be read ({error}). If a newer segue wrote it, upgrade segue; "
             "otherwise run `segue verify` and restore the store from a backup."

@@ -44,6 +44,27 @@ Part = Text | Image | File
 Content = str | tuple[Part, ...]
 
 
+def tidied(part: str | Part) -> Part:
+    """A user's part with text in its text fields. A name or a type that is None is one that was left out."""
+    if isinstance(part, (str, Text)):
+        return Text(_text(part if isinstance(part, str) else part.text))
+    data = bytes(part.data) if isinstance(part.data, (bytearray, memoryview)) else part.data
+    kind = Image if isinstance(part, Image) else File
+    return kind(data, _text(part.media_type), _text(part.name), _text(part.digest))
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str.__str__(value if isinstance(value, str) else str(value))
+
+
+def flaw(part: Part) -> str:
+    """Why an attachment cannot be stored, if it cannot."""
+    if isinstance(part, Text) or isinstance(part.data, bytes):
+        return ""
+    kind = type(part).__name__
+    return f"the data of its {kind} is {type(part.data).__name__}, and must be bytes. For a path, use {kind}.read."
+
+
 def parts_of(content: Content) -> tuple[Part, ...]:
     if isinstance(content, str):
         return (Text(content),) if content else ()

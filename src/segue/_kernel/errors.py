@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from .masking import masked
 from .messages import Tokens
 
 _NOTHING = Tokens()
-from .masking import masked
-
 MAX_DESCRIPTION = 100_000
 
 

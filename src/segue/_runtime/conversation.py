@@ -16,6 +16,7 @@ from .commands import Decide, Resume, Send, checked_content, checked_data, check
 from .feed import Feed
 from .holding import Hold
 from .salts import new_salt
+from .session import read_checked
 from .turn import Turn
 
 if TYPE_CHECKING:
@@ -93,9 +94,8 @@ class Conversation:
 
     async def events(self, *, after: int | None = 0, limit: int | None = None) -> list[Event]:
         """The journal's events whose `seq` is above `after`."""
-        records = await self._runtime._store.read(
-            self.id, _count(after or 0, "after"), limit and _count(limit, "limit")
-        )
+        runtime, start = self._runtime, _count(after or 0, "after")
+        records = await read_checked(runtime._store, runtime._trust, self.id, start, limit and _count(limit, "limit"))
         return [decode(record, self.id) for record in records]
 
     async def watch(self, *, after: int | None = 0, deltas: bool = False) -> AsyncGenerator[Event, None]:
@@ -104,7 +104,8 @@ class Conversation:
         It raises `NotFound` once the conversation has been deleted.
         With `deltas`, text is streamed too, for turns that begin later in this runtime.
         """
-        watchers, feed = self._runtime._watchers, Feed(self._runtime._store, self.id, _count(after or 0, "after"))
+        runtime = self._runtime
+        watchers, feed = runtime._watchers, Feed(runtime._store, runtime._trust, self.id, _count(after or 0, "after"))
         if deltas:
             watchers[self.id] = (*watchers.get(self.id, ()), feed)
         try:
@@ -165,7 +166,7 @@ class Stream:
 
     async def _follow(self, chat: Conversation, command: Send) -> AsyncGenerator[Event, None]:
         runtime = chat._runtime
-        feed = Feed(runtime._store, chat.id, None)
+        feed = Feed(runtime._store, runtime._trust, chat.id, None)
         verb: asyncio.Task[Turn] = runtime._spawn(runtime._submit(chat, command, feed))
         async for event in feed.follow(verb):
             yield event

@@ -6,7 +6,7 @@ import re
 from msgspec.structs import replace
 
 from .._kernel import events as ev
-from .._kernel.chain import FORMAT, SALT_BYTES, digest_of, link
+from .._kernel.chain import FORMAT, SALT_BYTES, Chain, digest_of, link
 from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.frames import Call
 from .calling import doubt
@@ -14,7 +14,6 @@ from .ending import end_turn
 from .holding import Hold
 from .run import Halt
 from .session import Session
-from .writer import key_for
 
 _DIGEST = re.compile(rb'"([0-9a-f]{64})"')
 
@@ -30,10 +29,11 @@ async def fork(hold: Hold, source: str, at: int | None) -> None:
         raise InvalidInput(f"at={at!r} is not an event of {source!r}. Give a seq from {first} to {len(records)}.")
     if hold.lease is not None and hold.lease.seq:
         raise InvalidInput(f"conversation {hold.id!r} exists already. Give the fork another id.")
-    original, session = Session(source), Session(hold.id)
-    for record in records[:first]:
-        original.absorb(record)
-    key = key_for(original, runtime._chain_key)
+    original, session = Chain(source, runtime._trust), Session(hold.id, runtime._trust)
+    for record in records[:at]:  # before any of them is signed again
+        original.follow(record)
+    original.end(at or len(records))
+    key = original.key_to_write()
     copies = []
     for record in records[:at]:
         if record.body is not None:

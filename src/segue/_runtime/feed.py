@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .._kernel.chain import Record
+from .._kernel.chain import Record, Trust
 from .._kernel.codec import decode
 from .._kernel.errors import NotFound
 from .._kernel.events import Delta, Event
 from .._stores.protocol import Store
+from .session import read_checked
 
 BACKLOG = 4096
 PAGE = 256
@@ -18,8 +19,8 @@ POLL_SECONDS = 5.0
 
 
 class Feed:
-    def __init__(self, store: Store, id: str, after: int | None) -> None:
-        self._store, self._id = store, id
+    def __init__(self, store: Store, trust: Trust, id: str, after: int | None) -> None:
+        self._store, self._trust, self._id = store, trust, id
         self.cursor = after
         """The last event that was read. None until the first records say where this reader starts."""
         self._hash: bytes | None = None
@@ -49,8 +50,8 @@ class Feed:
     async def _page(self, count: int) -> Sequence[Record]:
         """The next records. The last one is read again, since a deleted conversation's id can be used for another."""
         if not self.cursor:
-            return await self._store.read(self._id, 0, count)
-        records = await self._store.read(self._id, self.cursor - 1, count + 1)
+            return await read_checked(self._store, self._trust, self._id, 0, count)
+        records = await read_checked(self._store, self._trust, self._id, self.cursor - 1, count + 1)
         found = records[0].hash if records else None
         if self._hash not in (None, found):
             raise NotFound(f"conversation {self._id!r} was deleted. To follow a new one with its id, watch from 0.")

@@ -15,7 +15,7 @@ from .driver import STEPS
 from .feed import Feed
 from .run import Run
 from .session import Session, caught_up
-from .writer import Writer, key_for
+from .writer import Writer
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -111,7 +111,7 @@ class Hold:
     def start(self, session: Session) -> Run:
         runtime = self.runtime
         assert self.lease is not None
-        writer = Writer(session, self.lease, key_for(session, runtime._chain_key), self._publish)
+        writer = Writer(session, self.lease, self._publish)
         run = self.run = Run(runtime, writer, STEPS)
         run.cancel_before = self._cancel_before
         if self.feed is not None or self.id in runtime._watchers:

@@ -1,5 +1,6 @@
 """Giving a new user message to the floor's router."""
 
+import math
 from typing import Any
 
 from .._kernel import events as ev
@@ -25,8 +26,8 @@ async def route(run: Run, frame: Frame, member: Member, offer: Offer) -> None:
     answer = await run.callback(router, routing) if offer.moves else None
     chosen = answer if isinstance(answer, Route) else Route(_name(answer, member))
     event = ev.Routed(
-        score=None if chosen.score is None else float(chosen.score),
-        scores={str(name): float(score) for name, score in chosen.scores.items()},
+        score=None if chosen.score is None else _finite(chosen.score),
+        scores={str(name): number for name, score in chosen.scores.items() if (number := _finite(score)) is not None},
         by=by,
     )
     if chosen.to is not None and (action := _move(chosen.to, offer, member, by)) is not None:
@@ -38,6 +39,11 @@ async def route(run: Run, frame: Frame, member: Member, offer: Offer) -> None:
                 f"Return Route({action.name!r}, arguments={{...}}). {event.call.problem}"
             )
     run.emit(frame, event)
+
+
+def _finite(score: Any) -> float | None:
+    """JSON has no NaN, which is what the similarity to an empty vector comes to."""
+    return number if math.isfinite(number := float(score)) else None
 
 
 def _name(answer: Any, member: Member) -> str | None:

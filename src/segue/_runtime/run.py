@@ -9,6 +9,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from hashlib import sha256
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -226,6 +227,8 @@ class Run:
         await self.commit()
         try:
             blobs = await self.runtime._store.blobs(self.id, digests)
+            if any(sha256(data).hexdigest() != digest for digest, data in blobs.items()):
+                raise self.writer.session.broken(self.state.seq, "an attachment before it does not match its digest")
         except StoreError as error:
             self.fail(error)
             raise Halt from None

@@ -15,6 +15,7 @@ from typing import Any, Literal, Self, TypeVar
 from msgspec.structs import replace
 
 from .._kernel.budget import DEFAULT_BUDGET, Budget, overlay
+from .._kernel.chain import Trust
 from .._kernel.errors import Busy, DefinitionError, InvalidInput, SegueError, TurnFailed
 from .._kernel.events import Settled, Status
 from .._kernel.frames import Call
@@ -71,6 +72,7 @@ class Runtime:
         on_busy: Literal["queue", "reject"] = "queue",
         compaction: Compaction | None = None,
         chain_key: str | bytes | None = None,
+        keyed_only: bool = False,
         engine: Engine | None = None,
     ) -> None:
         self._options = {name: value for name, value in locals().items() if name != "self"}
@@ -86,12 +88,14 @@ class Runtime:
         self._on_busy = on_busy
         self._compaction = compaction or Compaction()
         key = os.environ.get("SEGUE_CHAIN_KEY") if chain_key is None else chain_key
-        self._chain_key = (key.encode() if isinstance(key, str) else key) or None
+        self._trust = Trust((key.encode() if isinstance(key, str) else key) or None, keyed_only)
+        if keyed_only and not key:
+            raise DefinitionError("keyed_only=True needs a key. Set SEGUE_CHAIN_KEY, or chain_key=.")
         if engine is not None and (isinstance(engine, type) or not hasattr(engine, "submit")):
             raise DefinitionError("engine= takes an engine, such as Temporal('localhost:7233') from segue.cluster.")
         self._engine = engine or Local()
         self._engine.check(self._store)
-        self._sessions = Sessions()
+        self._sessions = Sessions(self._trust)
         self._lines: dict[str, list[Hold]] = {}
         self._watchers: dict[str, tuple[Feed, ...]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -157,9 +161,8 @@ class Runtime:
     ) -> list[Summary]:
         """The stored conversations, latest first. For the next page, pass the last of these as `before`."""
         cursor = None if before is None else (before.updated, before.id)
-        return list(
-            await self._store.summaries(Query(status=status, owner=owner, pending=pending, before=cursor, limit=limit))
-        )
+        query = Query(status=status, owner=owner, pending=pending, before=cursor, limit=limit)
+        return await self._sessions.listed(self._store, await self._store.summaries(query))
 
     async def recover(self) -> list[Turn]:
         """Resume each conversation that a dead process left running, or whose approval has passed its deadline.

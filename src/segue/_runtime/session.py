@@ -1,12 +1,17 @@
 """A conversation's folded journal, and a bounded cache of them."""
 
+import logging
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from .._kernel.apply import apply
-from .._kernel.chain import Record, genesis
+from .._kernel.chain import Chain, Record, Trust
 from .._kernel.codec import decode
 from .._kernel.errors import StoreError
+from .._kernel.events import Opened
 from .._kernel.frames import State
 from .._kernel.pauses import Pause
 from .._stores.protocol import Store, Summary
@@ -14,14 +19,13 @@ from .._stores.protocol import Store, Summary
 MAX_SESSIONS = 1024
 MAX_WEIGHT = 64 * 2**20
 PAGE = 2000
+log = logging.getLogger("segue")
 
 
-class Session:
-    def __init__(self, id: str) -> None:
-        self.id = id
+class Session(Chain):
+    def __init__(self, id: str, trust: Trust) -> None:
+        Chain.__init__(self, id, trust)
         self.state = State()
-        self.hash = genesis(id)
-        self.first: Record | None = None
         self.weight = 0
         """The bytes of journal and attachments behind it, as a stand-in for its memory."""
 
@@ -39,19 +43,19 @@ class Session:
         )  # fmt: skip
 
     def absorb(self, record: Record) -> None:
+        self.follow(record)
+        self.fold(record)
+
+    def fold(self, record: Record) -> None:
+        """`absorb` with no look at the chain, for a trace, which must show a damaged journal too."""
         state = self.state
         try:
             if record.seq != state.seq + 1:
                 raise LookupError(f"event {state.seq + 1} is missing")
             apply(state, decode(record))
         except (LookupError, AssertionError, AttributeError, ValueError, StopIteration) as error:
-            raise StoreError(
-                f"the journal of {self.id!r} is damaged at event {record.seq} ({error!r}). "
-                "Run `segue verify` on it, and restore the store from a backup."
-            ) from None
+            raise self.broken(record.seq, repr(error)) from None
         state.ready.clear()
-        self.first = self.first or record
-        self.hash = record.hash
         self.weight += len(record.body or b"")
 
 
@@ -60,26 +64,42 @@ async def caught_up(store: Store, session: Session) -> Session:
     if seq := session.state.seq:
         known = await store.read(session.id, seq - 1, 1)
         if not known or known[0].hash != session.hash:
-            session = Session(session.id)
+            session = Session(session.id, session.trust)
     while True:
         records = await store.read(session.id, session.state.seq, PAGE)
         for record in records:
             session.absorb(record)
         if len(records) < PAGE:
+            session.end(session.state.seq)
             return session
+
+
+async def read_checked(store: Store, trust: Trust, id: str, after: int, limit: int | None) -> Sequence[Record]:
+    """Some of a journal's records, each checked against the one before it. The first says what kind of chain it is."""
+    chain = Chain(id, trust)
+    records = await store.read(id, max(after - 1, 0), None if limit is None else limit + bool(after))
+    if after and len(records) > 1:
+        for first in await store.read(id, 0, 1):
+            chain.follow(first)
+        chain.skip_to(records[0])
+    records = records[1:] if after else records
+    for record in records:
+        chain.follow(record)
+    return records
 
 
 class Sessions:
     """Whoever uses a session takes it out, so none is ever shared, and one that went wrong is just not put back."""
 
-    def __init__(self) -> None:
+    def __init__(self, trust: Trust) -> None:
+        self.trust = trust
         self._kept: OrderedDict[str, Session] = OrderedDict()
         self._weight = 0
         self._lock = threading.Lock()
 
     def take(self, id: str) -> Session:
         with self._lock:
-            return self._remove(id) or Session(id)
+            return self._remove(id) or Session(id, self.trust)
 
     def put(self, session: Session) -> list[Session]:
         """Gives those that had to make room."""
@@ -95,6 +115,32 @@ class Sessions:
                 evicted.append(kept.popitem(last=False)[1])
                 self._weight -= evicted[-1].weight
         return evicted
+
+    async def summary(self, store: Store, id: str) -> Summary:
+        """What the conversation's row in the index ought to say."""
+        session = await caught_up(store, self.take(id))
+        summary = session.summary()
+        self.put(session)
+        return summary
+
+    async def vouched(self, store: Store, row: Summary) -> Summary:
+        """`row` with its owner, metadata and pauses from the journal, because the index is outside the chain."""
+        if not row.pending:  # which spares folding, since the first event has the rest
+            for record in await read_checked(store, self.trust, row.id, 0, 1):
+                if isinstance(first := decode(record), Opened):
+                    return replace(row, owner=first.owner, metadata=first.metadata)
+        return replace(await self.summary(store, row.id), updated=row.updated)  # A list's pages go by `updated`.
+
+    async def listed(self, store: Store, rows: Sequence[Summary]) -> list[Summary]:
+        """`rows` for an inbox. A journal that fails its check shows no pause, and does not hide the others."""
+        listed = []
+        for row in rows:
+            try:
+                listed.append(await self.vouched(store, row) if row.pending else row)
+            except StoreError as error:
+                log.error("the pauses of %r are not listed: %s", row.id, error)
+                listed.append(replace(row, pending=()))
+        return listed
 
     def _remove(self, id: str) -> Session | None:
         session = self._kept.pop(id, None)

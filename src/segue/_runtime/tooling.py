@@ -9,8 +9,16 @@ from typing import Any
 
 from .._kernel import events as ev
 from .._kernel.budget import Meter
-from .._kernel.content import Media, text_of
-from .._kernel.errors import FatalToolError, InvalidInput, OutcomeUnknown, ToolError, describe
+from .._kernel.content import Media, flaw, text_of
+from .._kernel.errors import (
+    MAX_DESCRIPTION,
+    FatalToolError,
+    InvalidInput,
+    OutcomeUnknown,
+    ToolError,
+    describe,
+    words_of,
+)
 from .._kernel.frames import Call
 from .._team.agents import Agent
 from .._team.context import Context
@@ -63,7 +71,7 @@ async def _attempt(run: Run, call: Call, tool: Tool) -> ev.Settled | None:
         async with asyncio.timeout(limit[0]) as run.timeouts[call]:
             return await placed(run, call, tool)
     except OutcomeUnknown as error:
-        reason, retry = str(error), True
+        reason, retry = describe(error), True
     except TimeoutError:
         assert limit is not None
         retry = limit[1] is None
@@ -150,13 +158,21 @@ def _emit(run: Run, call: Call, loop: asyncio.AbstractEventLoop, name: str, data
 
 
 def result_of(call: Call, tool: Tool, context: Context | None, value: Any, error: BaseException | None) -> ev.Settled:
-    result = ev.Settled(call.id, call.name)
+    """This never raises, since the tool has had its effect."""
     if error is not None:
         log.debug("tool %r raised", call.name, exc_info=error)
-        result = _error(call, str(error) if isinstance(error, ToolError) else f"Error: {describe(error)}")
+        result = _error(call, words_of(error) if isinstance(error, ToolError) else f"Error: {describe(error)}")
         if isinstance(error, FatalToolError) and not call.place:
             result.then = "fail"
         return result
+    try:
+        return _returned(call, tool, context, value)
+    except Exception as raised:  # Looking at a value runs its own code.
+        return _ran_but(call, f"what it left could not be read: {describe(raised)}")
+
+
+def _returned(call: Call, tool: Tool, context: Context | None, value: Any) -> ev.Settled:
+    result = ev.Settled(call.id, call.name)
     if isinstance(value, Agent):
         if call.place or call.rescues or not any(to is value or to == value.name for to in tool.transfers):
             return _error(call, f"Error: {call.name} returned agent {value.name!r}, which is not in its transfers=.")
@@ -165,11 +181,14 @@ def result_of(call: Call, tool: Tool, context: Context | None, value: Any, error
         result.then, value = "exit" if isinstance(value, Exit) else "break", value.output
     result.content, result.json = to_content(value)
     content = result.content
-    size = (
-        len(content)
-        if isinstance(content, str)
-        else sum(len(p.data if isinstance(p, Media) else p.text) for p in content)
-    )
+    if isinstance(content, str):
+        size = len(content)
+    elif problem := next(filter(None, map(flaw, content)), ""):
+        return _ran_but(call, problem)
+    else:
+        size = sum(
+            len(p.data) + len(p.name) + len(p.media_type) if isinstance(p, Media) else len(p.text) for p in content
+        )
     if size > MAX_RESULT:
         return _ran_but(call, f"its result is over the limit of {MAX_RESULT // 2**20} MiB.")
     if context is not None:
@@ -180,12 +199,14 @@ def result_of(call: Call, tool: Tool, context: Context | None, value: Any, error
     return result
 
 
-def _error(call: Call, text: str) -> ev.Settled:
-    return ev.Settled(call.id, call.name, text, error=True)
+def _error(call: Call, text: str, ran: bool = False) -> ev.Settled:
+    if len(text) > MAX_RESULT:
+        text = f"{text[:MAX_DESCRIPTION]} (cut from {len(text):,} characters)"
+    return ev.Settled(call.id, call.name, text, error=True, ran=ran)
 
 
 def _ran_but(call: Call, text: str) -> ev.Settled:
-    return ev.Settled(call.id, call.name, f"Error: {call.name} ran, but {text}", error=True, ran=True)
+    return _error(call, f"Error: {call.name} ran, but {text}", ran=True)
 
 
 async def screen_result(run: Run, call: Call, tool: Tool, result: ev.Settled) -> None:

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 
 from .._kernel import events as ev
 from .._kernel.apply import apply
-from .._kernel.chain import Record, follows, genesis, link
-from .._kernel.codec import encode, repaired
-from .._kernel.content import Content, Media, Part
-from .._kernel.errors import StoreError
+from .._kernel.chain import Record, link
+from .._kernel.codec import UNREADABLE, encode, read, storable
+from .._kernel.content import Content, Media, Part, Text, flaw
 from .._kernel.frames import Node
 from .._stores.protocol import Lease
 from .salts import new_salt
@@ -31,36 +30,22 @@ def stored_form(content: Content, blobs: dict[str, bytes]) -> Content:
         return content
     parts: list[Part] = []
     for part in content:
-        if isinstance(part, Media) and (part.data or not part.digest):
+        if problem := flaw(part):
+            part = Text(f"(An attachment was left out: {problem})")
+        elif isinstance(part, Media) and (part.data or not part.digest):
             digest = sha256(part.data).hexdigest()
-            blobs[digest] = bytes(part.data)
+            blobs[digest] = part.data
             part = replace(part, data=b"", digest=digest)
         parts.append(part)
     return tuple(parts)
 
 
-def key_for(session: Session, key: bytes | None) -> bytes | None:
-    """The key that this conversation's chain is made with. A conversation keeps the kind that it began with."""
-    if session.first is None:
-        return key
-    if not session.state.keyed:
-        return None
-    if not key or not follows(session.first, genesis(session.id), key):
-        raise StoreError(
-            f"the journal of {session.id!r} is chained with a secret key, and this runtime has "
-            f"{'another' if key else 'none'}. Set SEGUE_CHAIN_KEY, or chain_key=, to the key that it began with."
-        )
-    return key
-
-
 class Writer:
-    def __init__(
-        self, session: Session, lease: Lease, key: bytes | None, publish: Callable[[Sequence[Record]], None]
-    ) -> None:
+    def __init__(self, session: Session, lease: Lease, publish: Callable[[Sequence[Record]], None]) -> None:
         self.session = session
         self.state = session.state
         self.lease = lease
-        self.key = key
+        self.key = session.key_to_write()
         self.records: list[Record] = []
         self.blobs: dict[str, bytes] = {}
         self.pending: asyncio.Future[None] | None = None
@@ -69,16 +54,19 @@ class Writer:
         self._sync = self._reindex = False
 
     def emit(self, node: Node, event: ev.Event, path: tuple[str, ...] | None = None) -> None:
+        """What is applied is the event as it is read back, so the fold is the one that any other process would make.
+
+        One that cannot be read back raises `InvalidInput`, before the fold or this writer has changed.
+        """
         state, session = self.state, self.session
         event.seq = seq = state.seq + 1
         event.at = at = time()
         event.path = path or node.path
         event.frame = node.frame_id
         try:
-            body = encode(event)
-        except UnicodeEncodeError:
-            event = repaired(event)
-            body = encode(event)
+            event = read(body := encode(event))
+        except UNREADABLE:
+            event = read(body := storable(event))
         apply(state, event)
         salt, kind, label = new_salt(), event.kind, event._label()
         session.hash = hash = link(session.hash, sha256(salt + body).digest(), seq, at, kind, label, self.key)
@@ -95,7 +83,6 @@ class Writer:
             self.records, self.blobs, self._sync = [], {}, False
             if self._reindex:
                 summary, self._reindex = self.session.summary(), False
-                self.session.first = self.session.first or records[0]
             append = self.lease.append(records, blobs, summary, sync)
             if append is None and self.pending is None:
                 self._publish(records)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from .._kernel.chain import Record, erased
+from .._kernel.chain import Chain, Record, Trust, erased
 from .._kernel.errors import NotFound, StoreError
 from .protocol import Lease, Query, Store, Summary
 
@@ -22,11 +22,11 @@ class _Refused(Exception):
     """One conversation cannot be copied. The others still can."""
 
 
-async def copy(source: Store, target: Store, ids: Iterable[str] | None = None) -> Copied:
+async def copy(source: Store, target: Store, ids: Iterable[str] | None = None, key: bytes | None = None) -> Copied:
     """Copy the named conversations, or all, each whole or not at all. The source is only read.
 
-    A repeat brings earlier copies up to date. A conversation that differs in the target, or is being written, is left
-    alone, and named in a `StoreError` once the others are copied.
+    A repeat brings earlier copies up to date. A conversation that fails its chain, differs in the target, or is being
+    written, is left alone, and named in a `StoreError` once the others are copied.
     """
     wanted = await _all_ids(source) if ids is None else list(dict.fromkeys(ids))
     if ids is not None:
@@ -37,7 +37,7 @@ async def copy(source: Store, target: Store, ids: Iterable[str] | None = None) -
     refused: list[str] = []
     for start in range(0, len(wanted), _AT_ONCE):
         some = wanted[start : start + _AT_ONCE]
-        for outcome in await asyncio.gather(*(_copy(source, target, id) for id in some), return_exceptions=True):
+        for outcome in await asyncio.gather(*(_copy(source, target, id, key) for id in some), return_exceptions=True):
             if isinstance(outcome, _Refused):
                 refused.append(str(outcome))
             elif isinstance(outcome, BaseException):
@@ -62,8 +62,15 @@ async def _all_ids(store: Store) -> list[str]:
     return ids
 
 
-async def _copy(source: Store, target: Store, id: str) -> bool:
+async def _copy(source: Store, target: Store, id: str, key: bytes | None) -> bool:
     records, blobs, summary = await _snapshot(source, id)
+    chain = Chain(id, Trust(key))
+    try:
+        for record in records:
+            chain.follow(record)
+        chain.end(len(records))
+    except StoreError as error:  # or a forged erasure would wipe a sound copy
+        raise _Refused(str(error).removesuffix(".")) from None
     lease = await target.acquire(id, lambda seq: None)
     if lease is None:
         raise _Refused(f"{id!r} is being written in the target (try again later)")

@@ -12,11 +12,12 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from .._kernel.codec import encode, repaired
-from .._kernel.content import Content, File, Image, Text, text_of
-from .._kernel.errors import DefinitionError, InvalidInput
+from .._kernel.codec import from_json as from_json
+from .._kernel.content import Content, File, Image, Text, text_of, tidied
+from .._kernel.errors import DefinitionError, InvalidInput, words_of
+from .._kernel.masking import masked
 from ..models._protocol import OutputSpec
 
-MAX_DEPTH = 64
 _PARTS = (Text, Image, File)
 _CODE_FENCE = re.compile(r"\s*```[a-z]*\s*\n(.*)\n\s*```\s*", re.DOTALL)
 
@@ -28,32 +29,6 @@ def to_json(value: Any, lenient: bool = False) -> bytes:
         return encode(to_jsonable_python(value, bytes_mode="base64", fallback=fallback))
     except ValueError:  # which a lone surrogate is, too
         return encode(repaired(to_jsonable_python(repaired(value), bytes_mode="base64", fallback=fallback)))
-
-
-def from_json(data: bytes | str) -> Any:
-    try:
-        value = msgspec.json.decode(data)
-    except RecursionError:
-        value = _TOO_DEEP
-    if value is _TOO_DEEP or (len(data) > 2 * MAX_DEPTH and _too_deep(value, data)):
-        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
-    return value
-
-
-_TOO_DEEP = object()
-
-
-def _too_deep(value: Any, data: bytes | str) -> bool:
-    raw = data.encode() if isinstance(data, str) else data
-    if raw.count(b"[") + raw.count(b"{") <= MAX_DEPTH:
-        return False
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        level = [v for v in level if type(v) in (dict, list)]
-        if not level:
-            return False
-        level = [inner for v in level for inner in (v.values() if type(v) is dict else v)]
-    return True
 
 
 def plain(value: Any, what: str) -> Any:
@@ -69,7 +44,7 @@ def as_parts(value: Any) -> Content | None:
     items = value if isinstance(value, (list, tuple)) else [value]
     if not any(isinstance(item, _PARTS) for item in items) or not all(isinstance(i, (str, *_PARTS)) for i in items):
         return None
-    return tuple(Text(item) if isinstance(item, str) else item for item in items)
+    return tuple(map(tidied, items))
 
 
 def to_content(value: Any) -> tuple[Content, bool]:
@@ -85,7 +60,7 @@ def to_content(value: Any) -> tuple[Content, bool]:
     try:
         return to_json(value, lenient=True).decode(), True
     except Exception as error:
-        return f"(a {type(value).__name__} that has no JSON form: {error})", False
+        return f"(a {type(value).__name__} that has no JSON form: {masked(words_of(error))})", False
 
 
 def from_content(content: Content, is_json: bool, output: "OutputType | None" = None) -> Any:

@@ -28,7 +28,7 @@ from ._wire import Answer, Emission, Fault, Leaf, Said, pack, tell, unpack
 class Leaves:
     def __init__(self, runtime: Runtime, engine: Temporal) -> None:
         self._runtime, self._engine = runtime, engine
-        self._sessions = Sessions()
+        self._sessions = Sessions(runtime._trust)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, ticket: str) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from .._kernel.codec import repaired
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -28,7 +30,7 @@ def load(data: bytes | bytearray | str) -> Any:
 
 def _repaired(value: Any) -> bytes:
     text = json.dumps(value, ensure_ascii=False, default=lambda raw: json.loads(bytes(raw)))
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    return str(repaired(text)).encode()
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,15 +9,14 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from time import monotonic
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .._kernel.codec import MAX_DEPTH, TooDeep, from_json
 from .._kernel.errors import DefinitionError
 from .._team.signatures import awaited
 from ._access import SLASH, Caller
@@ -25,7 +24,6 @@ from ._errors import Refused, response
 
 Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 LOCAL = Caller("local", admin=True)
-MAX_DEPTH = 64
 BODY_SECONDS = 60
 _MAX_TRACKED = 50_000
 _STREAMS = ("/watch", "/stream", "/ag-ui")
@@ -222,19 +220,13 @@ class Gate:
 
 def _checked_json(body: bytes) -> bytes:
     """Stricter than the parser behind it, which lets through NaN and text that no store can hold."""
-    too_deep = Refused(400, f"The body is nested more than {MAX_DEPTH} levels deep. Flatten it.")
     try:
-        level: list[Any] = [msgspec.json.decode(body)]
-    except RecursionError:
-        raise too_deep from None
-    except (msgspec.MsgspecError, ValueError) as error:
+        from_json(body)
+    except TooDeep:
+        raise Refused(400, f"The body is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    except ValueError as error:
         raise Refused(400, f"The body is not valid JSON in UTF-8: {error}") from None
-    for _ in range(MAX_DEPTH + 1):
-        holders = [item.values() if type(item) is dict else item for item in level if type(item) in (dict, list)]
-        if not holders:
-            return body
-        level = [item for holder in holders for item in holder]
-    raise too_deep
+    return body
 
 
 def _keep_slashes(scope: Scope) -> Scope:
