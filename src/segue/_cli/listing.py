@@ -94,7 +94,8 @@ def _rows(store: str | None, query: Query, limit: int) -> list[Summary]:
         if query.id is not None:
             driver.existing(query.id)
         page = structs.replace(query, limit=limit + 1 if limit else 2**62)
-        rows = list(driver.wait(driver.runtime._store.summaries(page)))
+        runtime = driver.runtime
+        rows = driver.wait(runtime._sessions.listed(runtime._store, driver.wait(runtime._store.summaries(page))))
     if limit and len(rows) > limit:
         Screen(stderr=True).line(f"These are the latest {counted(limit, 'conversation')}. --limit 0 gives all.", "dim")
     return rows[: limit or None]

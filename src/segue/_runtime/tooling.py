@@ -26,7 +26,7 @@ from .._team.tools import BreakLoop, Exit, Tool
 from .._team.values import to_content
 from .gates import pause
 from .guarding import screen, tool_guards
-from .run import Run, interrupted
+from .run import Halt, Run, interrupted
 from .threads import in_thread
 
 MAX_RESULT = 32 * 2**20
@@ -105,14 +105,23 @@ async def invoke(run: Run, call: Call, tool: Tool) -> ev.Settled:
             value = await value
     except BaseException as raised:
         error = asyncio.CancelledError() if _hides_cancel(run, call, raised) else raised
-    cut_off = error is not None and (
-        isinstance(error, OutcomeUnknown) or (interrupted(error) and not isinstance(error, SystemExit))
-    )
+    cut_off = error is not None and _is_no_result(error)
     if context is not None:
         context._cancelled = lambda: cut_off
     if cut_off and error is not None:
         raise error
     return result_of(call, tool, context, value, error)
+
+
+def _is_no_result(error: BaseException) -> bool:
+    """Whether `error` cut the call off. Anything else that a tool raises is its own fault, `SystemExit` included."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(_is_no_result(inner) for inner in error.exceptions if not isinstance(inner, Exception))
+    if isinstance(error, GeneratorExit):  # Closing this coroutine raises it here, and not in a frame of the tool's.
+        return error.__traceback__ is None or error.__traceback__.tb_next is None
+    if isinstance(error, asyncio.CancelledError):
+        return interrupted(error)
+    return isinstance(error, (OutcomeUnknown, KeyboardInterrupt, Halt))
 
 
 def _hides_cancel(run: Run, call: Call, error: BaseException) -> bool:

@@ -79,12 +79,12 @@ def from_content(content: Content, is_json: bool, output: "OutputType | None" = 
 def explain(error: Exception) -> str:
     """A validation error in a line that a model or a person can act on."""
     if not isinstance(error, ValidationError):
-        return str(error)
+        return masked(words_of(error))
     problems = [
         f"{'.'.join(map(str, each['loc']))}: {each['msg']}" if each["loc"] else each["msg"]
         for each in error.errors(include_url=False)
     ]
-    return "; ".join(problems[:8])
+    return masked("; ".join(problems[:8]))
 
 
 def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
