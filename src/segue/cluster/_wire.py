@@ -10,7 +10,8 @@ from msgspec import Struct
 from .._kernel import errors
 from .._kernel import events as ev
 from .._kernel.codec import repaired
-from .._kernel.errors import ModelError, SegueError, StoreError, describe
+from .._kernel.errors import ModelError, SegueError, StoreError, describe, words_of
+from .._kernel.masking import masked
 from .._kernel.writes import Data
 from .._runtime.commands import Command
 from .._runtime.turn import Turn
@@ -58,7 +59,9 @@ class Fault(Struct):
         if isinstance(error, SegueError):
             kind = next(base for base in kind.__mro__ if base.__module__ == errors.__name__)
         name = kind.__name__ if kind.__module__ in (errors.__name__, "builtins") else ""
-        return cls(name, str(error), describe(error), error.status if isinstance(error, ModelError) else None)
+        return cls(
+            name, masked(words_of(error)), describe(error), error.status if isinstance(error, ModelError) else None
+        )
 
     def error(self) -> Exception:
         kind = getattr(errors, self.kind, None) or getattr(builtins, self.kind, None)
