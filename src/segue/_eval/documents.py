@@ -1,7 +1,8 @@
 """JSON Lines, JSON and YAML as mappings that remember their lines.
 
 YAML is built from its parser's events: its own loader would turn `no` into false and `12:30` into 750, and sets no
-limit on depth or on what aliases expand to.
+limit on depth or on what aliases expand to. Its composer refuses an anchor that is given again, or that an earlier
+document gave.
 """
 
 import json

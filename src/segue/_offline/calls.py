@@ -13,7 +13,7 @@ from .extract import Reader
 from .fields import Field, fields_of, nest
 from .recall import candidates, pointed_at, searched_with
 from .scene import Draft, rows_of
-from .words import spell, stems
+from .words import rules_out, spell, stems
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +83,15 @@ class Caller:
         able = [spec for spec in tools if pointed_at(self.reader(spec), self.text, self.earlier)]
         return able[0] if len(able) == 1 else None
 
+    def unwanted(self, values: Mapping[str, Any]) -> list[str]:
+        """The keys whose values the message takes back: "not Rome"."""
+        return [key for key, each in values.items() if rules_out(self.text, each)]
+
     def finish(self, draft: Draft, *, look_up: bool = False) -> Ask | Call:
         spec = self.offer[draft.tool]
-        reader, values = self.reader(spec), dict(draft.values)
+        reader, unwanted = self.reader(spec), self.unwanted(draft.values)
+        values = {key: each for key, each in draft.values.items() if key not in unwanted}
+        draft = replace(draft, unclear=[*draft.unclear, *unwanted])
         searches = {each.name for each in self.offer.values() if each.idempotent and each is not spec}
         missing: list[tuple[Field, list[Any]]] = []
         for field in sorted(reader.fields, key=lambda field: field.kind != "reference"):
@@ -98,7 +104,7 @@ class Caller:
                     found = [searched]
                 elif field.required:
                     found = candidates(reader, field, self.text, values, self.earlier)
-            if len(found) == 1:
+            if len(found) == 1 and not rules_out(self.text, found[0]):
                 values[field.key] = found[0]
             elif field.required or field.key in draft.unclear:
                 missing.append((field, found))

@@ -10,7 +10,7 @@ from typing import Any
 from .._embedding import Encoder
 from .fields import Field
 from .mentions import Mention, blank, mentions, quotations
-from .words import GRAMMAR, VERBS, WORD, spell, stem, stems, words, yes_or_no
+from .words import GRAMMAR, RULED_OUT, VERBS, WORD, rules_out, spell, stem, stems, words, yes_or_no
 
 _TAKES = {
     "reference": ("code", "number"),
@@ -40,7 +40,6 @@ _BEFORE = {
     "start": re.compile(r"\b(?:from|out of|leav\w+|depart\w*|start\w*|between|since|pick\w* ?up|check\w*[ -]?in)$"),
     "end": re.compile(r"\b(?:to|into|until|till|through|return\w*|back|visit\w*|drop\w* ?off|check\w*[ -]?out)$"),
 }
-_RULED_OUT = re.compile(r"\b(?:not|no|instead of|rather than|except|without)(?: (?:to|from|in|for))?$")
 _TEXT_AFTER = re.compile(r"(?::\s|\b(?:because(?: of)?|saying|that says|due to)\s)(.+)", re.I | re.S)
 _PREAMBLE = re.compile(r"^\W*(?:(?:it'?s|it is|(?:my|the) [\w ]{1,20} is|i'?m|i am|call it|to|from|in|at)\s+)*", re.I)
 
@@ -76,7 +75,8 @@ class Reader:
             if whole and (value := self._answer(field, text)) is not None:
                 values[field.key] = value
         for mention in found:
-            if mention.kind in ("place", "person", "quote") or (mention in used and mention.kind != "phrase"):
+            placed = mention in used or rules_out(text, mention.value)
+            if mention.kind in ("place", "person", "quote") or (placed and mention.kind != "phrase"):
                 free = blank(free, mention.start, mention.end)
         units = {cue for field in self.fields for cue in field.cues} | _HEADS
         rest = [word for word in words(free) if word not in GRAMMAR and stem(word) not in units]
@@ -214,7 +214,7 @@ class Reader:
             return None
         before = re.sub(r"(?: (?:on|at|the|my|a|an))+$", "", " " + text[: mention.start].lower().rstrip(" #"))
         after = words(re.split(r"[,.;?!]", text[mention.end :])[0])[:2]
-        if _RULED_OUT.search(before):
+        if re.search(f"{RULED_OUT}$", before):
             return None
         role = next((role for role, form in _BEFORE.items() if form.search(before)), "")
         role = role or ("start" if after[:1] in (["to"], ["until"]) else "")
@@ -291,7 +291,7 @@ class Reader:
             fitting = (each for each in (bare, bare.upper()) if _allowed(field, Mention(0, 0, "code", each)))
             value = next(fitting, None) if stems(bare) else None
         elif field.kind in ("place", "person", "label") and stems(bare) and "?" not in bare:
-            is_name = len(bare.split()) <= 3 and not re.search(r"\d", bare)
+            is_name = len(bare.split()) <= 3 and not re.search(rf"\d|{RULED_OUT} ", bare, re.I)
             value = bare if is_name or (field.kind == "label" and len(bare.split()) <= 12) else None
         return [value] if field.many and value is not None else value
 

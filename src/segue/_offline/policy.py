@@ -15,6 +15,7 @@ from . import wording
 from .calls import Ask, Call, Caller
 from .fields import unnest
 from .intent import LIKELY, Intent, intent_of
+from .recall import blamed
 from .scene import SOURCE, Draft, clean, parsed, scene_of
 from .words import forbidden, stems, wanted, words, yes_or_no
 
@@ -105,7 +106,7 @@ class Policy:
         asked = draft.asked if answers or kind not in (*_PROSE, "place", "person") else ""
         if _CORRECTS.search(self.text):
             asked = next((key for key in reversed(draft.values) if kinds.get(key) == kind), asked)
-        given = self.caller.start(spec, asked)
+        given = self.caller.start(spec, next(iter(self.caller.unwanted(draft.values)), asked))
         values = {key: each for key, each in given.values.items() if kinds[key] != "request" or key not in draft.values}
         step = self.caller.finish(replace(draft, values=draft.values | values, unclear=given.unclear))
         return self._take(step, "" if values else 'I need this to go on, or say "never mind". ')
@@ -124,12 +125,18 @@ class Policy:
                 return None
             return self._take(self.caller.finish(Draft(spec.name, before | {key: f"{before.get(key)}\n{self.text}"})))
         reading, again = reader.read(self.text), bool(_AGAIN.search(self.text))
-        if not (spec.idempotent or result.error or again) or not (reading.values or reading.unclear):
+        unwanted = self.caller.unwanted(before)
+        if not (spec.idempotent or result.error or again) or not (reading.values or reading.unclear or unwanted):
             return None
         if reading.rest and not (again and best.spec in (None, spec)):
             return None
-        kept = {key: each for key, each in before.items() if key not in reading.unclear}
-        return self._take(self.caller.finish(Draft(spec.name, kept | reading.values, unclear=sorted(reading.unclear))))
+        kinds = {field.key: field.kind for field in reader.fields}
+        wrong = unwanted or [key for key in blamed(before, result) if kinds.get(key) in ("place", "person", "label")]
+        if wrong and kinds.get(wrong[0]) in map(kinds.get, reading.values):  # A new city is for the one that was wrong.
+            reading = reader.read(self.text, wrong[0])
+        unclear = sorted({*reading.unclear, *wrong} - reading.values.keys())
+        kept = {key: each for key, each in before.items() if key not in unclear}
+        return self._take(self.caller.finish(Draft(spec.name, kept | reading.values, unclear=unclear)))
 
     def _chat(self, kind: str) -> Reply | None:
         if not kind or self.forced:

@@ -9,10 +9,11 @@ from .._kernel.messages import Message
 from .extract import Reader
 from .fields import Field, unnest
 from .scene import clean, rows_of
-from .words import spell, stems, wanted
+from .words import affirmed, spell, stems, wanted
 
 _ORDINALS = ("first|1st", "second|2nd", "third|3rd", "fourth|4th", "fifth|5th", "sixth|6th")
 _PRICES = stems("price cost amount total fare")
+_RANKED = re.compile(r"\b(?:second|third|next|\d[nr]d)[ -](?:cheap|most|least|best|(?:to[ -]|from )?last)", re.I)
 _THERE = re.compile(r"(?<!\bis )(?<!\bare )\bthere\b(?! is| are|'s)|\bsame (?:city|place)\b", re.I)
 
 Row = dict[str, Any]
@@ -24,6 +25,9 @@ def pointed_at(reader: Reader, text: str, earlier: Sequence[Message]) -> dict[st
     lists = (rows for each in earlier if each.role == "tool" and len(rows := rows_of(each.text)) > 1)
     rows = next(lists, []) if fields else []
     usable = [row for row in rows if any(_cell(field, row) is not None for field in fields)]
+    text = affirmed(text)
+    if _RANKED.search(text):
+        return {}
     row = _counted(text.lower(), rows) or _described(text, stems(text) - reader.topic, usable) or {}
     values: dict[str, Any] = {}
     for field in sorted(fields, key=lambda field: field.role != "end"):
@@ -62,6 +66,14 @@ def candidates(reader: Reader, field: Field, text: str, known: Row, earlier: Seq
         offered = [each for each in _offered(reader, field, message, references) if each is not None]
         if values := [each for at, each in enumerate(offered) if each not in (*known.values(), *offered[:at])]:
             return values
+    return []
+
+
+def blamed(arguments: Row, result: Message) -> list[str]:
+    """The one argument that a tool's error names first. Later sentences tend to list what would have done."""
+    for sentence in re.split(r"[.;:]\s", result.text) if result.error else ():
+        if named := [k for k, each in arguments.items() if re.search(rf"(?i)\b{re.escape(str(each))}\b", sentence)]:
+            return named if len(named) == 1 else []
     return []
 
 

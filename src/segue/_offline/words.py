@@ -41,6 +41,10 @@ _REFUSAL = re.compile(
       | ^\W*(?:no\ \w+(?:\ please|\ needed)\W*$|stop\ \w+ing\b)""",
     re.I | re.X,
 )
+_NOT = r"\b(?:not|no|nor|neither|instead of|rather than|other than|except|without|avoid|any\w*(?: \w+)? but)"
+RULED_OUT = rf"{_NOT}(?: (?:to|from|in|for))?"
+"""What stands just before a value that is not wanted."""
+_OBJECTION = re.compile(r"n't\b|\b(?:dont|cannot|never|(?:is|are|do|does|will) not|too \w)", re.I)
 _AS_IT_IS = re.compile(r"\b(?:keep|leave (?:it|my|the)|still (?:want|need))\b", re.I)
 
 
@@ -78,6 +82,16 @@ def wanted(text: str) -> str:
     pieces = _CLAUSE.split(text)
     clauses = zip(pieces[::2], [*pieces[1::2], ""], strict=True)
     return "".join(each + gap for each, gap in clauses if each not in refusals and not _AS_IT_IS.search(each)).strip()
+
+
+def affirmed(text: str) -> str:
+    """The words that may point at a choice: no clause that objects, and nothing after a "not"."""
+    clauses = re.split(r"(?<!\bno)[,.;!?]\s|\n| (?=so )", text)
+    return ", ".join(re.split(rf"(?i){_NOT} ", each)[0] for each in clauses if not _OBJECTION.search(each)).strip(", ")
+
+
+def rules_out(text: str, value: object) -> bool:
+    return bool(re.search(rf"{RULED_OUT} {re.escape(str(value))}(?!\w)", text, re.I))
 
 
 def yes_or_no(text: str) -> bool | None:
