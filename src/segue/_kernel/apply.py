@@ -15,6 +15,7 @@ from .budget import Meter
 from .content import followed_by, text_of
 from .frames import Call, Frame, Outcome, Ran, Seat, State, Tally
 from .messages import Message, Tokens, ToolCall
+from .pauses import INTERRUPTED, Pause
 from .renaming import renamed
 from .selection import Window, selected
 from .writes import written
@@ -127,7 +128,8 @@ def _guarded(state: State, event: ev.Guarded) -> None:
     frame = state.frames[event.frame]
     if event.call:
         if event.arguments is not None:
-            state.calls[event.call].arguments = event.arguments
+            call = state.calls[event.call]
+            call.arguments, call.edited = event.arguments, "guard"
         return
     if event.stage == "input":
         frame.seen["guard", frame.stack[-1].agent, str(event.index)] = None
@@ -177,6 +179,9 @@ def _called(state: State, event: ev.Called) -> None:
     frame = state.frames[event.frame]
     if not frame.open:
         frame.siblings.clear()
+    if event.place in frame.steps:  # A fork asks a question again.
+        gone = [frame.steps[event.place], *moves.rewind(frame, event.place)]
+        state.grants = [grant for grant in state.grants if grant.call.kind != "question" or grant.call not in gone]
     call = frame.steps[event.place] = moves.open_call(state, frame, event.call)
     call.place, call.site = event.place, event.site
     call.content = event.content
@@ -247,7 +252,7 @@ def _settled(state: State, event: ev.Settled) -> None:
     if state.pauses:
         _rest(state, call)
     if event.unknown:
-        state.unknown[call.id] = call
+        _stand_in_doubt(state, call, event)
     if not call.is_move:
         frame.open -= 1
     if call.place:
@@ -258,6 +263,15 @@ def _settled(state: State, event: ev.Settled) -> None:
         if event.writes:
             frame.unjoined[call.id] = call
     state.ready[frame] = None
+
+
+def _stand_in_doubt(state: State, call: Call, event: ev.Settled) -> None:
+    if call.id not in state.unknown:  # Otherwise it has the doubt that was open when the turn was cancelled.
+        id = state.pause_id(event.seq)
+        call.decided = Pause(
+            id, "in_doubt", call.names, call.name, call.arguments, INTERRUPTED, True, event.at, None, state.source
+        )
+    state.unknown[call.id] = call
 
 
 def _rest(state: State, call: Call) -> None:

@@ -80,12 +80,16 @@ class Forked(Durable):
 
     source: str
     nonce: str
+    marks: bool = False
+    """The pauses that it inherits say in their `reason` that they are a fork's."""
 
 
 class Renamed(Event):
     """A deploy renamed agents or tools: old name to new."""
 
     names: dict[str, str]
+    kept: tuple[str, ...] = ()
+    """The tools that have one of the old names and keep it: `tool`, or `agent.tool` for one agent's."""
 
 
 class Received(Event):
@@ -100,6 +104,7 @@ class Received(Event):
     """It closes a turn that a crash left open."""
     held: bool = False
     """It found a turn open."""
+    by: str = ""
 
     @property
     def text(self) -> str:
@@ -123,7 +128,12 @@ class Resumed(Event):
 
 
 class Cancelled(Durable):
-    """The whole tree was told to stop."""
+    """The whole tree was told to stop. After the turn's end, it only names who stopped it from another process."""
+
+    by: str = ""
+
+    def _label(self) -> str:
+        return f"{self.by} cancelled" if self.by else self.agent
 
 
 class Ended(Durable):
@@ -323,6 +333,8 @@ class Joined(Event):
     """The call whose result ends the frame."""
     bounced: bool = False
     """A move was refused as ping-pong."""
+    arguments: dict[str, dict[str, Any]] | None = None
+    """What history shows in place of a call's own arguments, which a reviewer or a guard changed."""
 
 
 class Moved(Joined, kw_only=True):

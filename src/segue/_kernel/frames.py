@@ -7,15 +7,16 @@ of its own below it, and so does a flow's, whose calls are its steps. A pause is
 The nodes are structs, which fill in their many defaults without running any Python.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec import Struct
 from msgspec import field as fresh
 
 from .budget import Budget, Meter
 from .content import Content
-from .events import Decided, Ended, Failed, Received, Settled, Status
+from .events import Cancelled, Decided, Ended, Failed, Received, Settled, Status
 from .messages import CallKind, Message
 from .pauses import Pause
 from .selection import Window
@@ -91,8 +92,9 @@ class Call(Struct, eq=False):
     decision: Decided | None = None
     """A decision that has not been acted on."""
     decided: Pause | None = None
-    """The pause that `decision` settled."""
-    edited: bool = False
+    """The pause that `decision` settled. For a result of unknown outcome, the doubt that still stands."""
+    edited: Literal["", "guard", "reviewer"] = ""
+    """Who last changed its arguments."""
     refused: bool = False
     """It is a flow's step that failed when the turn's budget had run out, so a larger budget takes it again."""
     late: bool = False
@@ -233,14 +235,31 @@ class Frame(Struct, eq=False):
     def walk(self) -> Iterator["Frame | Call"]:
         """This frame and all that is unfinished below it, parents first."""
         yield self
-        for call in self.calls():
-            if call.result is None:
+        rest = self.calls()[::-1]
+        while rest:
+            if (call := rest.pop()).result is None:
                 yield call
                 if call.child is not None:
-                    yield from call.child.walk()
+                    yield call.child
+                    rest += call.child.calls()[::-1]
 
 
 Node = Frame | Call
+
+
+class Grant(Struct, eq=False):
+    """A decision that let a call go on."""
+
+    call: Call
+    pause: Pause
+    decision: Decided
+    turn: int
+    place: int
+    """The length of its frame's history at the time."""
+    cleared: list[Call]
+    """The calls of unknown outcome that it allowed to be repeated."""
+    borrowed: bool = False
+    """It was made in a conversation of which this one is a fork."""
 
 
 class TurnState(Struct, eq=False):
@@ -252,6 +271,7 @@ class TurnState(Struct, eq=False):
     stack: tuple[str, ...] = ()
     said: list[str] = []
     usage: dict[str, Tally] = {}
+    cancel: Cancelled | None = None
 
 
 _NO_LIMITS = Budget()
@@ -259,6 +279,10 @@ _NO_LIMITS = Budget()
 
 class State:
     """A folded journal."""
+
+    source = ""
+    """The conversation of which this one is a fork."""
+    grants: Sequence[Grant] = ()
 
     def __init__(self) -> None:
         self.seq = 0
@@ -303,6 +327,11 @@ class State:
     @property
     def pending(self) -> list[Pause]:
         return [call.pause for call in self.pauses.values() if call.pause is not None]
+
+    @property
+    def doubts(self) -> list[Pause]:
+        """The doubts that have outlasted their turn. They hold nothing up, and wait for a reviewer."""
+        return [c.decided for c in self.unknown.values() if c.result is not None and c.decided and not c.late]
 
     def call_id(self, offset: int = 0) -> str:
         return "c" + str(self.numbered + offset + 1).zfill(8)

@@ -8,9 +8,10 @@ from . import events as ev
 from .budget import Meter
 from .content import Content, followed_by, text_of
 from .frames import Call, Frame, Outcome, Seat, State
+from .grants import after
 from .messages import MOVES, Edit, Message, Return, Setback, ToolCall
 from .selection import Window, selected
-from .writes import written
+from .writes import Data, written
 
 
 def open_call(state: State, frame: Frame, made: ToolCall) -> Call:
@@ -55,6 +56,11 @@ def results(batch: list[Call], event: ev.Joined) -> list[Message]:
     return messages
 
 
+def as_run(reply: Message, arguments: dict[str, Data]) -> Message:
+    """`reply` with the arguments that its calls ran with, which are given by id."""
+    return replace(reply, calls=tuple(replace(c, arguments=arguments.get(c.id, c.arguments)) for c in reply.calls))
+
+
 def joined(state: State, event: ev.Joined) -> Call | None:
     """Close the batch, and give the call that the event singles out."""
     frame = state.frames[event.frame]
@@ -62,6 +68,8 @@ def joined(state: State, event: ev.Joined) -> Call | None:
     if batch is None:
         batch, frame.unjoined = frame.to_join(), {}
     elif (edge := batch[0].rescues) is None:
+        if event.arguments:
+            frame.history[frame.reply_start] = as_run(frame.history[frame.reply_start], event.arguments)
         for message in results(batch, event):
             if message.question is not None:  # The asker's input guards have seen this answer, and no others have.
                 frame.inputs.append(len(frame.history))
@@ -215,27 +223,34 @@ def _take_back(frame: Frame, edge: Call, notice: str, setback: Setback | None) -
         frame.reseat()
 
 
-def reopen(state: State, frame: Frame, by_hand: bool) -> None:
+def reopen(state: State, failed: Frame, by_hand: bool) -> None:
     """Make a failed frame ready to try again from the step that failed. Only a person reopens what one rejected."""
-    culprits = frame.failure.calls if frame.failure else ()
-    frame.failure, frame.strikes, frame.stirred, frame.compacted = None, 0, True, False
-    state.ready[frame] = None
-    for call in [call for call in frame.steps.values() if call.id in culprits or (by_hand and call.refused)]:
-        rejected = call.decided is not None and not call.attempts
-        if call.place not in frame.steps or call.problem or _took_effect(call) or (rejected and not by_hand):
-            continue
-        # What the flow did about the failure belongs to a run of it that no longer happens, but is not done twice.
-        later = [frame.steps.pop(place) for place in list(frame.steps) if _after(place, call.place)]
-        frame.spare += tuple(step for step in later if step.kind != "question" and _did_something(step))
-        call.result, call.rung, call.tries, call.refused = None, 0, 0, False
-        state.calls[call.id] = call
-        state.ready[call] = None
-        frame.open += 1
-        if (child := call.child) is not None:
-            frame.ran = [ran for ran in frame.ran if ran not in child.ran]
-            child.done = False
-            state.frames[call.id] = child
-            reopen(state, child, by_hand)
+    frames = [failed]
+    for frame in frames:
+        culprits = frame.failure.calls if frame.failure else ()
+        frame.failure, frame.strikes, frame.stirred, frame.compacted = None, 0, True, False
+        state.ready[frame] = None
+        for call in [call for call in frame.steps.values() if call.id in culprits or (by_hand and call.refused)]:
+            rejected = call.decided is not None and not call.attempts
+            if call.place not in frame.steps or call.problem or _took_effect(call) or (rejected and not by_hand):
+                continue
+            rewind(frame, call.place)
+            call.result, call.rung, call.tries, call.refused = None, 0, 0, False
+            state.calls[call.id] = call
+            state.ready[call] = None
+            frame.open += 1
+            if (child := call.child) is not None:
+                frame.ran = [ran for ran in frame.ran if ran not in child.ran]
+                child.done = False
+                state.frames[call.id] = child
+                frames.append(child)
+
+
+def rewind(frame: Frame, to: str) -> list[Call]:
+    """Take out the steps after `to`. They belong to a run that no longer happens, but are not done twice."""
+    later = [frame.steps.pop(place) for place in list(frame.steps) if after(place, to)]
+    frame.spare += tuple(step for step in later if step.kind != "question" and _did_something(step))
+    return later
 
 
 def _did_something(step: Call) -> bool:
@@ -245,11 +260,3 @@ def _did_something(step: Call) -> bool:
 def _took_effect(call: Call) -> bool:
     result = call.result
     return result is not None and (not result.error or result.ran or result.unknown)
-
-
-def _after(place: str, other: str) -> bool:
-    """Whether the step at `place` waited for the one at `other`. Places alternate a count of awaits with a branch."""
-    for depth, (mine, theirs) in enumerate(zip(place.split("."), other.split("."), strict=False)):
-        if mine != theirs:
-            return depth % 2 == 0 and int(mine) > int(theirs)
-    return False

@@ -5,6 +5,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 PauseKind = Literal["approval", "question", "in_doubt"]
+REPEAT = "An identical call was interrupted, and may have had its effect."
+"""How the reason begins when a call repeats one of unknown outcome. Stored journals are read by these words."""
+INTERRUPTED = "The tool was running when it was interrupted. Did it have its effect?"
 
 
 class Pause(Struct, frozen=True, gc=False):
@@ -23,3 +26,5 @@ class Pause(Struct, frozen=True, gc=False):
     raised: float = 0.0
     deadline: float | None = None
     """When it counts as rejected, in seconds since the epoch."""
+    fork: str = ""
+    """If its conversation is a fork: the id of the original, where the same thing may have been decided already."""

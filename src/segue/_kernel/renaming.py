@@ -8,20 +8,27 @@ from .messages import Message
 
 
 def renamed(state: State, event: Renamed) -> None:
-    state.renamed.update(event.names)
-    renamer = _Renamer(event.names)
-    renamer.frame(state.root)
-    for call in state.unknown.values():
+    renamer = _Renamer(event)
+    latest = {old: renamer.name(new) for old, new in state.renamed.items()} | event.names
+    state.renamed = {old: new for old, new in latest.items() if old != new}
+    frames = [state.root]
+    for frame in frames:
+        renamer.frame(frame)
+        frames += [call.child for call in frame.calls() if call.child is not None]
+    for call in (*state.unknown.values(), *(grant.call for grant in state.grants)):
         renamer.call(call)
     if state.turn is not None:
         state.turn.stack = renamer.path(state.turn.stack)
 
 
 class _Renamer:
-    def __init__(self, names: dict[str, str]) -> None:
-        self.names = names
+    def __init__(self, event: Renamed) -> None:
+        self.names, self.kept = event.names, event.kept
         self.seen: set[object] = set()
         self.messages: dict[int, tuple[Message, Message]] = {}
+
+    def tool(self, name: str, agent: str) -> str:
+        return name if name in self.kept or f"{self.name(agent)}.{name}" in self.kept else self.name(name)
 
     def name(self, name: str) -> str:
         return self.names.get(name, name)
@@ -36,10 +43,9 @@ class _Renamer:
 
     def message(self, old: Message) -> Message:
         if id(old) not in self.messages:
-            calls = tuple(replace(c, name=self.name(c.name), target=self.name(c.target)) for c in old.calls)
-            new = replace(
-                old, author=self.name(old.author), to=self.name(old.to), tool=self.name(old.tool), calls=calls
-            )
+            by = old.author
+            calls = tuple(replace(c, name=self.tool(c.name, by), target=self.name(c.target)) for c in old.calls)
+            new = replace(old, author=self.name(by), to=self.name(old.to), tool=self.tool(old.tool, by), calls=calls)
             self.messages[id(old)] = (old, new)
         return self.messages[id(old)][1]
 
@@ -59,8 +65,6 @@ class _Renamer:
             frame.reseat()
         for call in frame.calls():
             self.call(call)
-            if call.child is not None:
-                self.frame(call.child)
 
     def seat(self, seat: Seat) -> list[Seat]:
         """Rename a seat, and give the seats that the floor could go back to from it."""
@@ -72,7 +76,9 @@ class _Renamer:
 
     def call(self, call: Call) -> None:
         if self.first_visit(call):
-            call.name, call.target = self.name(call.name), self.name(call.target)
+            call.name, call.target = self.tool(call.name, call.names[-1]), self.name(call.target)
             call.path, call.names = self.path(call.path), self.path(call.names)
             if call.pause is not None:
                 call.pause = replace(call.pause, tool=call.name, path=call.names)
+            if call.decided is not None:
+                call.decided = replace(call.decided, tool=call.name, path=call.names)

@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from . import events as ev
-from .content import text_of
+from . import grants
+from .content import followed_by, text_of
 from .frames import Call, Frame, Seat, State, TurnState
 from .messages import Message
 from .moves import reopen, unwind
+from .pauses import REPEAT, Pause
 
 USER = "user"
 
@@ -14,25 +16,41 @@ USER = "user"
 def opened(state: State, event: ev.Opened) -> None:
     if state.nonce:
         State.__init__(state)
+        state.grants = ()
     state.nonce, state.owner, state.keyed = event.nonce, event.owner, event.keyed
     state.metadata, state.created = event.metadata, event.at
 
 
 def forked(state: State, event: ev.Forked) -> None:
-    state.nonce, state.created = event.nonce, event.at
+    state.nonce, state.created, state.source = event.nonce, event.at, event.source
     state.parked = True
     state.pauses.clear()
+    unspent = [
+        grant for grant in state.grants if grant.call.decision is grant.decision and grant.call.id in state.calls
+    ]
+    state.grants = [grant for grant in state.grants if grant not in unspent]
+    state.unknown.update((call.id, call) for grant in unspent for call in grant.cleared)
+    for grant in state.grants:
+        grant.borrowed = True
+
+    def own(call: Call, pause: Pause) -> Pause:
+        pause = replace(pause, id=state.pause_id(int(pause.id.rpartition("-")[2])), fork=event.source)
+        return grants.in_fork(state, call, pause) if event.marks else pause
+
     for call in state.calls.values():
         call.idempotent = False  # under a new key, a second run would be a second effect
         if call.decision is not None and call.decided is not None:
-            call.pause, call.arguments, call.edited = call.decided, call.decided.arguments, False
-            call.decision = None
+            call.pause, call.arguments, call.decision = call.decided, call.decided.arguments, None
+            call.edited = "" if call.arguments == call.first_arguments else "guard"
             if call.pause.kind == "in_doubt":
                 state.unknown[call.id] = call
         if call.pause is not None:
-            call.pause = replace(call.pause, id=state.pause_id(int(call.pause.id.rpartition("-")[2])))
+            call.pause = own(call, call.pause)
             state.pauses[call.pause.id] = call
             state.raised[call.id] = event.seq
+    for call in state.unknown.values():
+        if call.result is not None and call.decided is not None:
+            call.decided = own(call, call.decided)
 
 
 def _unpause(state: State, pause: str) -> Call:
@@ -57,7 +75,7 @@ def received(state: State, event: ev.Received) -> None:
         state.keys[event.key] = (event.content, state.turn if event.answers else None)
     if event.answers:
         call = _unpause(state, event.answers)
-        call.decision = ev.Decided(call.id, event.answers, "answered", USER, content=event.content)
+        call.decision = ev.Decided(call.id, event.answers, "answered", event.by or USER, content=event.content)
         state.root.data = {**state.root.data, **event.state}
         return
     state.inbox.append(event)
@@ -71,16 +89,32 @@ def received(state: State, event: ev.Received) -> None:
 
 
 def decided(state: State, event: ev.Decided) -> None:
+    if event.pause not in state.pauses:
+        _settle_standing_doubt(state, event)
+        return
     call = _unpause(state, event.pause)
     call.decision = event
     state.unknown.pop(call.id, None)
-    if event.verdict == "approved":
-        for other in list(state.unknown.values()):
-            if other.result is not None and (other.name, other.arguments) == (call.name, call.arguments):
-                del state.unknown[other.id]
+    cleared = []
+    if event.verdict == "approved" and call.decided is not None and call.decided.reason.startswith(REPEAT):
+        same = (call.name, call.arguments)
+        cleared = [c for c in state.unknown.values() if c.result is not None and (c.name, c.arguments) == same]
+        for other in cleared:
+            del state.unknown[other.id]
     if event.arguments is not None:
-        call.arguments, call.edited = event.arguments, True
+        call.arguments, call.edited = event.arguments, "reviewer"
+    grants.record(state, call, event, cleared)
     state.ready[call] = state.ready[call.frame] = None
+
+
+def _settle_standing_doubt(state: State, event: ev.Decided) -> None:
+    call = state.unknown.pop(event.call)
+    said = f"{event.by} confirmed that an earlier call to {call.name}, whose outcome was unknown, "
+    if event.verdict == "happened":
+        note = Message("user", followed_by(event.content, said + "happened."), call.name, "note")
+    else:
+        note = Message("user", said + "did not happen.", kind="note")
+    state.root.history.append(note)
 
 
 def _deliver(root: Frame, event: ev.Received) -> None:
@@ -141,11 +175,14 @@ def resumed(state: State, event: ev.Resumed) -> None:
 
 def cancelled(state: State, event: ev.Cancelled) -> None:
     if state.turn is None or state.turn.status not in ("running", "paused"):
+        if state.turn is not None and state.turn.cancelling and not state.inbox:
+            state.turn.cancel = event
+            return
         state.turn = TurnState(event.seq, state.root.data)
         state.root.outcome = None
     for pause in list(state.pauses):
         _unpause(state, pause)
-    state.turn.status, state.turn.cancelling = "running", True
+    state.turn.status, state.turn.cancelling, state.turn.cancel = "running", True, event
     _close_all(state)
 
 

@@ -15,6 +15,7 @@ from .._team.links import Link
 from .._team.tools import Question, Tool
 from .._team.values import explain
 from .commands import Cancel, Decide, LateResult, Resume, Send
+from .gates import repeats_unknown
 from .guarding import screen_arguments, tool_guards
 from .lookup import action_of, call_type, flow_of, member_of
 from .run import Run
@@ -32,14 +33,13 @@ def is_open(state: State) -> bool:
 
 
 def open_conversation(run: Run, owner: str, metadata: Data) -> None:
-    run.emit(run.state.root, ev.Opened(FORMAT, new_salt()[:12].hex(), owner, metadata, run.writer.key is not None))
-
-
-def bridge(run: Run) -> None:
+    """Begin a conversation, or give one that was redacted its owner's metadata again."""
     state = run.state
-    names = {old: new for old, new in run.runtime._renamed.items() if state.renamed.get(old) != new}
-    if names and state.turn is not None:
-        run.emit(state.root, ev.Renamed(names))
+    if state.nonce:
+        if not metadata or state.metadata or state.inbox or (state.owner and owner not in ("", state.owner)):
+            return
+        owner = state.owner
+    run.emit(state.root, ev.Opened(FORMAT, new_salt()[:12].hex(), owner, metadata, run.writer.key is not None))
 
 
 def expire(run: Run) -> None:
@@ -58,7 +58,7 @@ def send(run: Run, command: Send) -> None:
         if state.status == "running":
             run.emit(state.root, ev.Resumed())
         return
-    event = ev.Received(content, command.key, command.state)
+    event = ev.Received(content, command.key, command.state, by=command.by)
     if state.turn is not None and is_open(state):
         if len(state.inbox) >= MAX_HELD:
             raise Busy(f"{MAX_HELD} messages already wait in {run.id!r}. Settle its pauses, or cancel the turn.")
@@ -81,6 +81,9 @@ async def decide(run: Run, command: Decide) -> None:
     state = run.state
     call = state.pauses.get(command.pause)
     if call is None or call.pause is None:
+        if any(doubt.id == command.pause for doubt in state.doubts):
+            _settle_standing_doubt(run, command)
+            return
         open_now = f"Open now: {', '.join(state.pauses)}." if state.pauses else "Nothing is pending there."
         raise NotPending(
             f"pause {command.pause!r} is not open in conversation {run.id!r}: it was settled or withdrawn, or never "
@@ -92,10 +95,26 @@ async def decide(run: Run, command: Decide) -> None:
     arguments = command.arguments
     if arguments is not None:
         arguments = await _edited(run, call, arguments)
+        if not call.pause.hold and repeats_unknown(run, call, action_of(run, call), arguments):
+            raise InvalidInput(
+                f"with those arguments, {call.name!r} repeats a call of unknown outcome. Resolve that doubt first."
+            )
     if command.verdict == "answered":
         _check_answer(run, call, command)
     content = run.stash(command.content)
     run.emit(call, ev.Decided(call.id, command.pause, command.verdict, command.by, arguments, content, command.json))
+
+
+def _settle_standing_doubt(run: Run, command: Decide) -> None:
+    if command.verdict not in ("happened", "did_not_happen"):
+        raise InvalidInput(
+            f"pause {command.pause!r} is a doubt whose turn was cancelled, so its call cannot run again. Resolve it "
+            "as 'happened' or 'did_not_happen'."
+        )
+    call = next(call for call in run.state.unknown.values() if call.decided and call.decided.id == command.pause)
+    content = run.stash(command.content)
+    event = ev.Decided(call.id, command.pause, command.verdict, command.by, None, content, command.json)
+    run.emit(run.state.root, event, call.path)
 
 
 async def _edited(run: Run, call: Call, arguments: Data) -> Data:
@@ -150,7 +169,9 @@ def cancel(run: Run, command: Cancel) -> None:
     state = run.state
     turn = state.turn
     if (turn is not None and is_open(state) and turn.seq <= command.seq) or (state.inbox and not is_open(state)):
-        run.emit(state.root, ev.Cancelled())
+        run.emit(state.root, ev.Cancelled(command.by))
+    elif command.by and turn and turn.cancel and not turn.cancel.by and turn.cancel.seq > command.since:
+        run.emit(state.root, ev.Cancelled(command.by))  # Its writer was told to stop, but not by whom.
 
 
 async def late_result(run: Run, command: LateResult) -> None:

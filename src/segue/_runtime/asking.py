@@ -43,8 +43,7 @@ async def ask(run: Run, frame: Frame) -> None:
     except BaseException as error:
         if interrupted(error):
             raise
-        run.cause = error
-        run.emit(frame, ev.Failed(describe(error)))
+        run.fail_frame(frame, ev.Failed(describe(error)), error)
 
 
 async def _hidden(run: Run, frame: Frame, member: Member) -> tuple[str, ...]:

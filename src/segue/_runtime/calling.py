@@ -6,6 +6,7 @@ from .._kernel import events as ev
 from .._kernel.content import text_of
 from .._kernel.errors import describe
 from .._kernel.frames import Call
+from .._kernel.pauses import INTERRUPTED
 from .._team.links import Action, Link
 from .._team.tools import Tool
 from .gates import pause, stopped_for_approval
@@ -15,6 +16,7 @@ from .run import Run, interrupted
 from .tooling import run_tool
 from .transfers import open_frame
 
+MAX_STARTS = 3
 UNKNOWN = (
     "Outcome unknown: this call was interrupted while it ran, so it may or may not have had its effect. "
     "Do not make it again without checking."
@@ -25,15 +27,23 @@ async def start(run: Run, call: Call) -> None:
     action = action_of(run, call)
     try:
         if call.decision is None and not call.running:
-            guarded = isinstance(action, Tool) and tool_guards(run, call, action, "arguments")
-            if guarded and isinstance(action, Tool) and await _blocked(run, call, action):
+            if (
+                isinstance(action, Tool)
+                and tool_guards(run, call, action, "arguments")
+                and await _blocked(run, call, action)
+            ):
                 return
             if call.kind == "question":
                 await _ask(run, call, action)
                 return
-            gated = action.approval or call.confirm or run.state.unknown
-            if gated and await stopped_for_approval(run, call, action):
+            if (action.approval or call.confirm or run.state.unknown or run.state.source) and (
+                await stopped_for_approval(run, call, action)
+            ):
                 return
+        elif call.decision is None and call.attempts >= MAX_STARTS:
+            reason = f"The tool was started {call.attempts} times and never ended, so it may be what stops its process."
+            pause(run, call, "in_doubt", f"{reason} Did it have its effect?", True)
+            return
         if isinstance(action, Link):
             await open_frame(run, call, action)
             return
@@ -77,7 +87,7 @@ def _plea(call: Call, action: object) -> str:
 
 
 async def doubt(run: Run, call: Call) -> None:
-    pause(run, call, "in_doubt", "The tool was running when it was interrupted. Did it have its effect?", True)
+    pause(run, call, "in_doubt", INTERRUPTED, True)
 
 
 async def dismiss(run: Run, call: Call) -> None:
@@ -99,7 +109,7 @@ async def dismiss(run: Run, call: Call) -> None:
         run.settle(call, f"The call was interrupted, and {decision.by} confirmed that it did not happen.")
     elif call.problem:
         run.settle(call, call.problem)
-    elif call.running and not call.idempotent:
+    elif (call.running and not call.idempotent) or call.id in run.state.unknown:
         run.settle(call, UNKNOWN, unknown=True)
     else:
         why = "the turn was cancelled" if cancelling else "it was withdrawn, because the user sent a new message"

@@ -23,6 +23,7 @@ class Send(Struct, tag=True):
     state: Data = field(default_factory=dict)
     arrived: int | None = None
     """The journal's length when the message began to wait for its turn, if it had to."""
+    by: str = ""
 
 
 class Decide(Struct, tag=True):
@@ -42,6 +43,9 @@ class Resume(Struct, tag=True):
 class Cancel(Struct, tag=True):
     seq: int
     """A turn that began after this event is not the one that was meant."""
+    by: str = ""
+    since: int = 0
+    """The journal's length when the cancel was asked for."""
 
 
 class LateResult(Struct, tag=True):

@@ -12,7 +12,7 @@ from .._kernel.events import SETTLEMENTS, Event, Settlement
 from .._kernel.writes import Data
 from .._team.values import to_content
 from . import copying
-from .commands import Decide, Resume, Send, checked_content, checked_data, checked_name
+from .commands import Cancel, Decide, Resume, Send, checked_content, checked_data, checked_name
 from .feed import Feed
 from .holding import Hold
 from .salts import new_salt
@@ -38,16 +38,31 @@ class Conversation:
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
 
-    async def send(self, content: Sendable, *, state: Mapping[str, Any] | None = None, key: str | None = None) -> Turn:
+    async def send(
+        self,
+        content: Sendable,
+        *,
+        state: Mapping[str, Any] | None = None,
+        key: str | None = None,
+        by: str | None = None,
+    ) -> Turn:
         """Send one user message, and run until the turn ends or pauses.
 
-        `state` is merged into the conversation's. A repeated `key` gives that message's own turn.
+        `state` is merged into the conversation's. A repeated `key` gives that message's own turn. `by` names
+        the sender, who may be answering a question or withdrawing an approval.
         """
-        return await self._runtime._submit(self, _send(content, state, key))
+        return await self._runtime._submit(self, _send(content, state, key, by))
 
-    def stream(self, content: Sendable, *, state: Mapping[str, Any] | None = None, key: str | None = None) -> "Stream":
+    def stream(
+        self,
+        content: Sendable,
+        *,
+        state: Mapping[str, Any] | None = None,
+        key: str | None = None,
+        by: str | None = None,
+    ) -> "Stream":
         """`send`, as live events from the whole tree. The turn goes on if the reader walks away."""
-        return Stream(self, _send(content, state, key))
+        return Stream(self, _send(content, state, key, by))
 
     async def approve(self, id: str, *, by: str, arguments: Mapping[str, Any] | None = None) -> Turn:
         """Approve a call, and run on. `arguments` replaces all of the call's."""
@@ -84,9 +99,15 @@ class Conversation:
             self._runtime._team.check_priced(budget)
         return await self._runtime._submit(self, Resume(budget))
 
-    async def cancel(self) -> Turn:
-        """Stop the whole tree, whichever process runs it, and return once it has stopped."""
-        return await self._runtime._cancel(self)
+    async def cancel(self, *, by: str | None = None) -> Turn:
+        """Stop the whole tree, whichever process runs it, and return once it has stopped. `by` is recorded."""
+        runtime, command = self._runtime, Cancel(0)
+        if by is not None:
+            command.by, command.since = checked_name(by, "by"), await runtime._store.head(self.id)
+            for hold in runtime._lines.get(self.id, ())[:1]:
+                if hold.run is not None:
+                    hold.run.cancel_by = command.by
+        return await runtime._submit(self, command)
 
     async def status(self) -> Turn:
         """The current turn. This runs nothing."""
@@ -177,11 +198,13 @@ def new_id() -> str:
     return new_salt()[:8].hex()
 
 
-def _send(content: Any, state: Any, key: Any) -> Send:
+def _send(content: Any, state: Any, key: Any, by: Any = None) -> Send:
     return Send(
         checked_content(content),
         "" if key is None else checked_name(key, "key"),
         {} if state is None else checked_data(state, "state"),
+        None,
+        "" if by is None else checked_name(by, "by"),
     )
 
 

@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from .._kernel import events as ev
 from .._kernel.chain import FORMAT, SALT_BYTES, Chain, digest_of, link
 from .._kernel.errors import InvalidInput, NotFound
-from .._kernel.frames import Call
+from .._kernel.frames import Call, Grant
+from .._kernel.grants import after
+from .._kernel.messages import ToolCall
 from .calling import doubt
 from .ending import end_turn
+from .gates import pause
 from .holding import Hold
-from .run import Halt
+from .run import Halt, Run
 from .session import Session
 
 _DIGEST = re.compile(rb'"([0-9a-f]{64})"')
@@ -45,11 +48,14 @@ async def fork(hold: Hold, source: str, at: int | None) -> None:
     run, state = hold.start(session), session.state
     run.writer.blobs = await store.blobs(source, sorted(digests))
     run.writer.records = copies
-    run.emit(state.root, ev.Forked(source, os.urandom(12).hex()))
+    run.emit(state.root, ev.Forked(source, os.urandom(12).hex(), True))
     if state.turn is not None and state.turn.status in ("running", "paused"):
         for node in list(state.root.walk()):
             if isinstance(node, Call) and node.running and node.pause is None:
                 await doubt(run, node)
+        for grant in state.grants:
+            if grant.call.kind == "question" and grant.turn == state.turns:
+                _ask_again(run, grant)
         if state.pauses and state.turn.status == "running":
             end_turn(run, "paused")
     run.admitted = True
@@ -58,6 +64,24 @@ async def fork(hold: Hold, source: str, at: int | None) -> None:
     except Halt:
         assert run.fault is not None
         raise run.fault from None
+
+
+def _ask_again(run: Run, grant: Grant) -> None:
+    """Take a flow back to a question that the original answered.
+
+    A flow with later steps under way cannot go back. Its next tool then waits for an approval, as under any grant.
+    """
+    asked, frame = grant.call, grant.call.frame
+    if frame.steps.get(asked.place) is not asked or frame.done or frame.closing:
+        return
+    later = [step for step in frame.steps.values() if step.result is None and after(step.place, asked.place)]
+    if frame.outcome or frame.failure or frame.batch or any(s.child or s.pause or s.earlier for s in later):
+        return
+    for step in later:
+        run.settle(step, "Not run: the fork asks an earlier question again.")
+    again = ToolCall(run.state.call_id(), asked.name, asked.first_arguments, "question")
+    run.emit(frame, ev.Called(again, asked.place, site=asked.site))
+    pause(run, run.state.calls[again.id], "question", grant.pause.reason, grant.pause.hold)
 
 
 async def redact(hold: Hold, by: str) -> None:

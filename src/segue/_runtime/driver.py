@@ -7,6 +7,7 @@ from .._kernel.errors import DefinitionError, NotPending, SegueError, TurnFailed
 from .._kernel.frames import Frame
 from .._team.agents import Flow
 from . import admitting, asking, calling, ending, flows, joining, ladder
+from .bridging import bridge
 from .commands import Cancel, Command, Decide, LateResult, Resume, Send
 from .run import Halt, Run, Steps
 from .turn import Turn, report
@@ -50,7 +51,9 @@ async def perform(run: Run, chat: "Conversation", command: Command) -> Turn:
     if own in (None, state.turn):
         turn.messages[:0] = told
     if turn.status == "failed" and not isinstance(command, (Cancel, LateResult)):
-        raise TurnFailed(f"{turn.agent!r} failed: {turn.reason}", turn) from run.cause
+        if isinstance(command, Decide) and state.turn and state.turn.end and state.turn.end.seq <= before:
+            return turn  # It settled a doubt from an earlier turn, and has no part in this failure.
+        raise TurnFailed(f"{turn.agent!r} failed: {turn.reason}", turn) from run.cause_of("", turn.reason)
     return turn
 
 
@@ -64,12 +67,12 @@ async def _admit(run: Run, chat: "Conversation", command: Command) -> NotPending
     if run.team.root is None:
         raise DefinitionError("this runtime has no agents, so it can only read, cancel, fork, redact and delete.")
     before = state.seq
-    if not state.nonce and isinstance(command, Send):
+    if state.turn is None and isinstance(command, Send):
         admitting.open_conversation(run, chat._owner, chat._metadata)
     if state.nonce:
         run.deps = await run.runtime._deps_for(chat, state.metadata, state.owner)
-    if run.runtime._renamed:
-        admitting.bridge(run)
+    if run.runtime._renamed or state.renamed:
+        bridge(run)
     if isinstance(command, Send):
         admitting.send(run, command)
     elif isinstance(command, Resume):
@@ -106,7 +109,7 @@ async def _drive(run: Run) -> list[str]:
         if driven.status == "paused":
             return told
         if run.cancel_before >= driven.seq and not driven.cancelling:
-            run.emit(state.root, ev.Cancelled())
+            run.emit(state.root, ev.Cancelled(run.cancel_by))
         for node in state.root.walk():
             state.ready[node] = None
             if isinstance(node, Frame):

@@ -30,7 +30,7 @@ async def finish(run: Run, frame: Frame) -> None:
         except BaseException as error:
             if interrupted(error):
                 raise
-            run.emit(frame, ev.Failed(describe(error)))
+            run.fail_frame(frame, ev.Failed(describe(error)), error)
             return
     if outcome.returns:
         run.emit(frame, ev.Moved(move="return", to=frame.stack[-2].agent, content=outcome.content, status="complete"))

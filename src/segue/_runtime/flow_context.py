@@ -14,10 +14,10 @@ from .._kernel.content import Content, text_of
 from .._kernel.errors import DefinitionError, StepFailed
 from .._kernel.frames import Frame
 from .._kernel.messages import Message
-from .._kernel.writes import Data, Draft
+from .._kernel.writes import Data, Draft, changes
 from .._team.agents import Flow
 from .._team.context import Context
-from .._team.links import Link, Task
+from .._team.links import Link, Task, check_gate
 from .._team.members import check_tool
 from .._team.signatures import Signature
 from .._team.tools import OnMessage, Question, Tool
@@ -56,9 +56,12 @@ class GatherWait(Wait):
     branches: tuple[Awaitable[Any], ...]
 
 
+_READ_ONLY = "a flow cannot write its ctx.state. Take a ctx.step whose function has a Context, or change a copy."
+
+
 class _ReadOnly(Draft):
     def __setitem__(self, key: str, value: Any) -> None:
-        raise DefinitionError("a flow cannot write its ctx.state. Take a ctx.step whose function has a Context.")
+        raise DefinitionError(_READ_ONLY)
 
 
 class FlowContext:
@@ -67,8 +70,24 @@ class FlowContext:
     def __init__(self, run: Run, frame: Frame, flow: Flow) -> None:
         self._run, self._frame, self._flow = run, frame, flow
         self.conversation = run.id
-        self.state: Data = _ReadOnly(frame.base)
+        self._base = frame.base
+        self._state: Draft | None = None
+
+    @property
+    def state(self) -> Data:
         """The state as it was when the flow began. To read it later, or to change it, take a step with a `Context`."""
+        if self._state is None:
+            self._state = _ReadOnly(self._base)
+        return self._state
+
+    @state.setter
+    def state(self, value: Data) -> None:
+        raise DefinitionError(_READ_ONLY)
+
+    def _check_state(self) -> None:
+        """Raise if the state was changed in a way that cannot be refused on the spot, such as within a list."""
+        if self._state is not None and changes(self._state, lambda value: value):
+            raise DefinitionError(_READ_ONLY)
 
     @property
     def deps(self) -> Any:
@@ -97,8 +116,10 @@ class FlowContext:
 
     def ask(self, question: str, *, output: Any = None, on_message: OnMessage = "withdraw") -> Awaitable[Any]:
         """Pause until somebody calls `answer`, with a value of the type `output` if that is given."""
+        self._check_state()
         typed = output_type(output, "ctx.ask")
         action = Question(_anything, name="ask", on_message=on_message, answer=typed)
+        check_gate(action, f"flow {self._flow.name!r}: ctx.ask")
         return StepWait(action, plain({"question": str(question)}, "the question"), typed)
 
     def gather(self, *steps: Awaitable[Any]) -> Awaitable[list[Any]]:
@@ -110,6 +131,7 @@ class FlowContext:
         return GatherWait(steps)
 
     def _describe(self, target: Any, args: tuple[Any, ...], kwargs: Data) -> StepWait:
+        self._check_state()
         step, caller = self._step(target, args, kwargs), sys._getframe(2)
         step.site = f"{caller.f_code.co_name}+{caller.f_lineno - caller.f_code.co_firstlineno}"
         return step

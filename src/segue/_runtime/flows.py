@@ -74,6 +74,7 @@ def _input(flow: Flow, frame: Frame) -> Data:
 async def _main(flow: Flow, context: FlowContext, frame: Frame) -> Any:
     args, kwargs = flow._signature.bind(_input(flow, frame), None)
     value = await flow.fn(context, *args, **kwargs)
+    context._check_state()
     if isinstance(value, Wait):
         raise DefinitionError(f"flow {flow.name!r} returned a step without taking it. Write `return await ctx...`.")
     return value
@@ -233,8 +234,9 @@ async def advance(run: Run, frame: Frame) -> None:
         return
     del run.flows[frame]
     if main.error is not None:
-        run.cause = run.cause if isinstance(main.error, StepFailed) else main.error
-        run.emit(frame, ev.Failed(describe(main.error), tuple(_culprits(main.error))))
+        failed = ev.Failed(describe(main.error), tuple(_culprits(main.error)))
+        below = run.cause_of(failed.calls[0], failed.error) if failed.calls else None
+        run.fail_frame(frame, failed, below if below and isinstance(main.error, StepFailed) else main.error)
         return
     value, event = main.value, ev.Finished()
     if isinstance(value, (Exit, BreakLoop)):

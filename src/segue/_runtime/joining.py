@@ -27,7 +27,10 @@ async def join(run: Run, frame: Frame) -> None:
     if batch[0].rescues is not None:
         result = batch[0].result
         assert result is not None
-        run.emit(frame, ev.Failed(result.text) if result.error else ev.Joined(ending=batch[0].id))
+        if result.error:
+            run.fail_frame(frame, ev.Failed(result.text), run.cause_of(result.call, result.text))
+        else:
+            run.emit(frame, ev.Joined(ending=result.call))
         return
     winner, losers = None, []
     for call in batch:
@@ -61,10 +64,13 @@ async def join(run: Run, frame: Frame) -> None:
     _conclude(run, frame, event)
     run.emit(frame, event)
     if ending is not None:
-        run.emit(frame, ending)
+        if isinstance(ending, BaseException):
+            run.fail_frame(frame, ev.Failed(describe(ending)), ending)
+        else:
+            run.emit(frame, ending)
 
 
-async def _own_answer(run: Run, frame: Frame) -> ev.Event | None:
+async def _own_answer(run: Run, frame: Frame) -> ev.Finished | BaseException | None:
     """How an agent that answers from its calls' results ends, if it does."""
     member = run.team.members.get(frame.stack[-1].agent)
     if member is None or member.agent._answer is None:
@@ -74,8 +80,7 @@ async def _own_answer(run: Run, frame: Frame) -> ev.Event | None:
     except BaseException as error:
         if interrupted(error):
             raise
-        run.cause = error
-        return ev.Failed(describe(error))
+        return error
     return None if answer is None else ev.Finished(run.stash(answer))
 
 
@@ -95,8 +100,10 @@ def _fail(run: Run, frame: Frame, batch: list[Call], fatal: ev.Settled) -> None:
 def _conclude(run: Run, frame: Frame, event: ev.Joined) -> dict[str, object]:
     batch = frame.batch or []
     for call in batch:
-        if call.edited and call.result is not None:
-            add_note(event, call, f"(A reviewer changed the arguments to {encode(call.arguments).decode()}.)")
+        if call.edited:
+            event.arguments = {**(event.arguments or {}), call.id: call.arguments}
+            if call.edited == "reviewer" and call.result is not None:
+                add_note(event, call, f"(A reviewer changed the arguments to {encode(call.arguments).decode()}.)")
     return merge(frame.data, batch, run.runtime._reducers, event)
 
 
@@ -160,7 +167,7 @@ async def _move(run: Run, frame: Frame, call: Call, event: ev.Moved) -> None:
         _conclude(run, frame, refused)
         run.emit(frame, refused)
         if isinstance(error, FatalToolError):
-            run.emit(frame, ev.Failed(str(error)))
+            run.fail_frame(frame, ev.Failed(str(error)), error)
         return
     event.notice = notice(run, call)
     run.emit(frame, event)

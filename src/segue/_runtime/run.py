@@ -19,7 +19,7 @@ from .._kernel import events as ev
 from .._kernel.budget import Meter
 from .._kernel.content import Content, Media
 from .._kernel.decide import Step, decide
-from .._kernel.errors import StoreError
+from .._kernel.errors import InvalidInput, StoreError
 from .._kernel.frames import Call, Frame, Node
 from .._team.context import Context
 from .writer import Writer, stored_form
@@ -37,6 +37,9 @@ class Halt(BaseException):
 
 
 class Run:
+    cancel_by = ""
+    """Who cancels the turn, if they are in this process."""
+
     def __init__(self, runtime: "Runtime", writer: Writer, steps: Steps) -> None:
         self.runtime = runtime
         self.team = runtime._team
@@ -48,8 +51,7 @@ class Run:
         self.timeouts: dict[Call, asyncio.Timeout] = {}
         self.deps: Any = None
         self.fault: BaseException | None = None
-        self.cause: BaseException | None = None
-        """The exception behind the latest failure."""
+        self._causes: dict[str, tuple[str, BaseException | None]] = {}
         self.admitted = False
         """The verb has been accepted. Until then nothing is stored, so that a refusal changes nothing."""
         self.cancel_before = -1
@@ -196,6 +198,21 @@ class Run:
         context.tool, context._arguments = node.name, node.arguments
         context.key = f"{self.state.nonce}-{node.id}"
         return context
+
+    def announce(self, node: Node, name: str, data: Any) -> None:
+        """Record what a callback gave to `ctx.emit`."""
+        if self.fault is not None or (self.admitted and not self.draining):
+            raise InvalidInput("ctx.emit was called after its turn had ended. Call it before the callback returns.")
+        self.emit(node, ev.Emitted(node.id if isinstance(node, Call) else "", name, data))
+
+    def fail_frame(self, frame: Frame, event: ev.Failed, cause: BaseException | None) -> None:
+        self._causes[frame.frame_id] = (event.error, cause)
+        self.emit(frame, event)
+
+    def cause_of(self, frame_id: str, told: str) -> BaseException | None:
+        """The exception behind the failure of that frame which the text `told` reports."""
+        error, cause = self._causes.get(frame_id, ("", None))
+        return cause if error in told else None
 
     def model_of(self, agent: str) -> str:
         if member := self.team.members.get(agent):

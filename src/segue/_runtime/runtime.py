@@ -28,7 +28,7 @@ from .._team.team import Team
 from .._team.tools import frozen
 from ..models._model import ModelLike
 from . import copying
-from .commands import Cancel, Command, LateResult, Resume, checked_data, checked_name
+from .commands import Command, LateResult, Resume, checked_data, checked_name
 from .compacting import Compaction
 from .conversation import Conversation, new_id
 from .engine import Engine, Local
@@ -82,6 +82,8 @@ class Runtime:
         self._store = open_store(store)
         self._deps = deps
         self._is_factory = inspect.isroutine(deps) or isinstance(deps, partial)
+        if self._is_factory:
+            _check_factory(deps)
         self._reducers = dict(reducers or {})
         self._observers = Observers(frozen(observers), self._store, self._spawn)
         self._renamed = _final_names(dict(renamed or {}), self._team)
@@ -225,9 +227,6 @@ class Runtime:
     def _submit(self, chat: Conversation, command: Command, feed: Feed | None = None) -> Coroutine[Any, Any, Turn]:
         return self._engine.submit(chat, command, feed)
 
-    async def _cancel(self, chat: Conversation) -> Turn:
-        return await self._submit(chat, Cancel(0))
-
     async def _status(self, id: str) -> Turn:
         session = await caught_up(self._store, self._sessions.take(id))
         turn = report(session, self._team, self._renamed)
@@ -273,6 +272,18 @@ class Runtime:
             asyncio.run(record())
         else:
             self._spawn(record())
+
+
+def _check_factory(deps: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(deps).bind(*[None] * (1 if takes_one(deps) else 2))
+    except ValueError:
+        pass  # a built-in that does not say what it takes
+    except TypeError as error:
+        raise DefinitionError(
+            f"deps= is a function that cannot be called as a factory ({error}). Write deps=lambda origin: ..., "
+            "or deps=lambda id, metadata: ..."
+        ) from None
 
 
 def _final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:

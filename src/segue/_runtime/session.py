@@ -33,8 +33,8 @@ class Session(Chain):
         state = self.state
         pending: tuple[Pause, ...] = ()
         deadline = None
-        if state.pauses:
-            pending = tuple(state.pending)
+        if state.pauses or state.unknown:
+            pending = (*state.pending, *state.doubts)
             deadline = min((pause.deadline for pause in pending if pause.deadline is not None), default=None)
         agent = state.root.names[-1] if state.root.names else ""
         return Summary(

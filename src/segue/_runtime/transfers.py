@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from .._kernel import events as ev
 from .._kernel.codec import encode, repaired
+from .._kernel.content import with_text
 from .._kernel.errors import DefinitionError
 from .._kernel.frames import Call, Frame, Ran
 from .._kernel.messages import Message
+from .._kernel.moves import as_run
 from .._kernel.selection import Selection, picks_of
 from .._kernel.writes import Data, Write, copied
 from .._team.agents import Flow
@@ -35,7 +37,8 @@ async def choose(run: Run, view: views.View, frame: Frame, results: list[Message
     if view is views.none:
         return Selection()
     # A view gets its own copy of anything that it could change in place.
-    history = [_unshared(message) if message.calls else message for message in (*frame.history, *results)]
+    ran = {call.id: call.arguments for call in frame.batch or ()}
+    history = [_unshared(as_run(m, ran)) if m.calls else m for m in (*frame.history, *results)]
     reply = frame.reply_start if frame.batch is not None else len(history)
     turn = min(frame.turn_start, reply)
     spans = (history[:turn], history[turn:reply], history[reply:])
@@ -139,6 +142,8 @@ async def open_frame(run: Run, call: Call, link: Link) -> None:
         event.flow = str(link.to.version)
     payload = link._arguments.parse(call.arguments)
     event.content, event.allowed = call.content or link.shown(payload), link.allowed(payload)
+    if call.content and (call.rescues or call).edited:
+        event.content = with_text(call.content, link.shown(payload))
     if edge.view is not None:
         event.selection = await choose(run, edge.view, (call.rescues or call).frame, [], run.context(call))
         if isinstance(edge.view, views.Summary):

@@ -20,7 +20,18 @@ from .salts import new_salt
 from .session import Session
 
 # The events after which a conversation's row in the index is out of date.
-_INDEXED = {ev.Received, ev.Began, ev.Resumed, ev.Cancelled, ev.Ended, ev.Paused, ev.Decided, ev.Renamed, ev.Forked}
+_INDEXED = {
+    ev.Received,
+    ev.Began,
+    ev.Resumed,
+    ev.Cancelled,
+    ev.Ended,
+    ev.Paused,
+    ev.Decided,
+    ev.Renamed,
+    ev.Forked,
+    ev.Late,
+}
 _NOTABLE = _INDEXED | {kind for kind in get_args(ev.Stored) if kind._durable is not ev.Event._durable}
 
 

@@ -19,6 +19,8 @@ class Surroundings(Protocol):
 
     def model_of(self, agent: str) -> str: ...
 
+    def announce(self, node: Node, name: str, data: Any) -> None: ...
+
 
 class Context:
     """Annotate a tool's parameter with this type to be given it. The model never sees that parameter."""
@@ -90,8 +92,8 @@ class Context:
         """Add an `Emitted` event to the journal and the stream: `emit("progress", {"done": 3})`, or data alone."""
         if not isinstance(name, str):
             name, data = "", name
-        if self._emit is not None:
-            self._emit(name, plain(data, "the event's data"))
+        emit = self._emit or partial(self._around.announce, self._node)
+        emit(name, plain(data, "the event's data"))
 
     async def events(self) -> list[Event]:
         """This conversation's journal so far, with the events of every agent, as `Conversation.events` gives it."""

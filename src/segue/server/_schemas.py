@@ -131,6 +131,8 @@ class Pause(Reply):
     """It is meant for a reviewer."""
     raised: float
     deadline: float | None
+    fork: str = ""
+    """If its conversation is a fork: the id of the original."""
     verbs: list[str]
     """What this caller may do about it."""
 

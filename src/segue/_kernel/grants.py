@@ -1,0 +1,79 @@
+"""What goes on resting on a decision after the decided call has begun, so that a fork can ask before it does."""
+
+from msgspec.structs import replace
+
+from .events import Decided
+from .frames import Call, Grant, State
+from .pauses import Pause
+
+_FORK = "(This is a fork: the original conversation may have done this already."
+_MOST_NAMED = 5
+
+
+def record(state: State, call: Call, event: Decided, cleared: list[Call]) -> None:
+    """Note a decision. An approval that is given in a fork renews those that its call rested on."""
+    pause = call.decided
+    assert pause is not None
+    if event.verdict == "approved" and call.kind == "tool" and state.source:
+        for grant in borrowed(state, call):
+            grant.borrowed = grant.pause.hold and not pause.hold
+    if state.grants and state.grants[-1].turn != state.turns:
+        state.grants = [grant for grant in state.grants if grant.call.frame is state.root and _moved_away(grant)]
+    if event.verdict != "rejected" and not call.asks_user:
+        state.grants = [*state.grants, Grant(call, pause, event, state.turns, len(call.frame.history), cleared)]
+
+
+def borrowed(state: State, call: Call) -> list[Grant]:
+    """The decisions that `call` would run on, and that were made before this conversation was forked."""
+    above = [call]
+    while (parent := above[-1].frame.call) is not None:
+        above.append(parent)
+    return [grant for grant in state.grants if grant.borrowed and _covers(state, grant, above)]
+
+
+def _covers(state: State, grant: Grant, above: list[Call]) -> bool:
+    decided, verdict, same_turn = grant.call, grant.decision.verdict, grant.turn == state.turns
+    if verdict == "answered":  # An answer can be passed on to anyone.
+        return same_turn
+    if verdict == "did_not_happen":
+        return same_turn and above[0].name == decided.name
+    beside = next((call for call in above if call.frame is decided.frame), None)
+    if beside is None:
+        return False
+    if decided.place:  # A flow takes its later steps because this one was let through.
+        return same_turn and (beside is decided or after(beside.place, decided.place))
+    return beside is decided or _moved_away(grant)
+
+
+def _moved_away(grant: Grant) -> bool:
+    """Whether the decided call moved the floor, and its maker has not spoken since."""
+    call = grant.call
+    if not (call.is_move or (call.result is not None and call.result.then == "handoff")):
+        return False
+    return not any(m.role == "assistant" and m.author == call.names[-1] for m in call.frame.history[grant.place :])
+
+
+def after(place: str, other: str) -> bool:
+    """Whether the step at `place` waited for the one at `other`. Places alternate a count of awaits with a branch."""
+    for depth, (mine, theirs) in enumerate(zip(place.split("."), other.split("."), strict=False)):
+        if mine != theirs:
+            return depth % 2 == 0 and int(mine) > int(theirs)
+    return False
+
+
+def in_fork(state: State, call: Call, pause: Pause) -> Pause:
+    """`pause` as a fork shows it. It is for a reviewer if a decision that it would renew was."""
+    reason, hold = pause.reason.partition(_FORK)[0].rstrip(), pause.hold
+    if not call.asks_user:  # whose reason is the agent's own words to the user
+        grants = borrowed(state, call) if pause.kind == "approval" and call.kind == "tool" else []
+        hold = hold or any(grant.pause.hold for grant in grants)
+        reason = f"{reason} {_FORK}{_renewing(grants)})".lstrip()
+    return replace(pause, reason=reason, hold=hold, fork=state.source)
+
+
+def _renewing(grants: list[Grant]) -> str:
+    made = [
+        f"{g.decision.by} {g.decision.verdict.replace('did_not_happen', 'ruled out')} {g.call.name}"
+        for g in grants[-_MOST_NAMED:]
+    ]
+    return f" There, {', and '.join(made)}. Approving this call lets the fork go on from that." if made else ""
