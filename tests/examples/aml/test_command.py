@@ -88,6 +88,14 @@ def test_own_data_waits_for_a_reviewer_in_another_process_and_names_stay_text():
     assert "has changed" in refusal
 
 
+def test_each_investigation_keeps_its_own_report():
+    for account in ("AC-1107", "AC-1335"):
+        segue(f"demo aml --account {account}")
+    kept = sorted(Path(".segue/aml/cases").iterdir())
+    assert [re.search(r"Account (AC-\d+)", Page(path).text)[1] for path in kept] == ["AC-1107", "AC-1335"]
+    assert kept[1].read_text() == Path("aml-report.html").read_text()
+
+
 def test_in_a_terminal_the_reviewer_is_asked_in_place():
     ours, theirs = pty.openpty()
     with subprocess.Popen([*SEGUE, "demo", "aml"], stdin=theirs, stdout=theirs, stderr=theirs) as process:

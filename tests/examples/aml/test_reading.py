@@ -207,3 +207,35 @@ def test_names_in_an_unknown_column_are_not_passed_over_in_silence(read):
 def test_a_file_of_cash_alone_keeps_its_accounts(read):
     book = read("date,from,to,amount,type\n2025-03-04,,Ana,50,cash\n2025-03-05,Bo,,-20,cash\n")
     assert [row[2:4] for row in essence(book)] == [(CASH, "Ana"), ("Bo", CASH)]
+
+
+def with_statuses(*statuses, header="Status"):
+    return f"date,from,to,amount,{header}\n" + "".join(f"2025-03-04,Ana,Bo,5,{each}\n" for each in statuses)
+
+
+@pytest.mark.parametrize("header", ["Status", "State", "payment_status"])
+def test_declined_and_reversed_payments_are_left_out_and_counted(read, header):
+    statuses = ["DECLINED", "Completed", "Reversed", "Failed: no funds", "not executed", "", "Pending", "not declined"]
+    book = read(with_statuses(*statuses, header=header))
+    assert [each.id for each in book.transactions] == ["T2", "T6", "T7", "T8"]
+    assert book.remarks == [
+        "4 rows declined or reversed, left out for the status 'DECLINED', 'Failed: no funds', 'Reversed', "
+        "'not executed' (lines 2, 4, 5, 6).",
+        "2 rows read as paid, with the status 'Pending', 'not declined' (lines 8, 9).",
+    ]
+
+
+def test_a_declined_payment_needs_no_date(read):
+    book = read(with_statuses("Completed") + ",Ana,Bo,7,Declined\n")
+    assert len(book.transactions) == 1 and "1 row declined" in book.remarks[0]
+
+
+def test_a_declined_try_does_not_hide_the_other_side_of_the_one_that_was_paid(read):
+    book = read("date,account,counterparty,amount,status\n2025-03-04,A,B,-5,Declined\n2025-03-04,B,A,5,Posted\n")
+    assert [(each.source, each.target) for each in book.transactions] == [("A", "B")]
+
+
+def test_a_file_of_declined_payments_says_how_to_read_them(read):
+    with pytest.raises(InvalidInput, match="--column status="):
+        read(with_statuses("Declined"))
+    assert len(read(with_statuses("Declined"), columns={"status": ""}).transactions) == 1

@@ -1,14 +1,17 @@
+import asyncio
 import json
+import sys
 from collections import Counter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from segue import InvalidInput, ModelError, NotPending, Runtime, TurnFailed, events
+from segue import Budget, InvalidInput, ModelError, NotPending, Runtime, TurnFailed, events
 from segue.examples.aml import OPENINGS, app
 from segue.examples.aml._case import BUNDLED, Sources
 from segue.examples.aml._desk import _NoModel
-from segue.examples.aml._record import Record
+from segue.examples.aml._record import investigations
 from segue.examples.aml._report import caveats
 from segue.testing import FunctionModel, call
 
@@ -46,7 +49,7 @@ async def investigate(model, request=CASE):
         chat = runtime.conversation()
         turn = await chat.send(request)
         journal = await chat.events()
-    return turn, Record(chat.id, journal), journal
+    return turn, next(iter(investigations(chat.id, journal)), None), journal
 
 
 def outbox():
@@ -78,7 +81,7 @@ async def test_actions_wait_through_messages_and_restarts_and_happen_once():
         await chat.reject(filing.id, by="lee", reason="Filed already")
         with pytest.raises(NotPending):
             await chat.approve(freeze.id, by="dana")
-        record = Record("case", await chat.events())
+        [record] = investigations("case", await chat.events())
     assert outbox() == ["freezes"]
     assert [(each.outcome, each.by) for each in record.decisions.values()] == [
         ("rejected", "lee"),
@@ -99,11 +102,47 @@ async def test_openings_rank_accuse_and_clear():
         ("please look at ac-1163, thanks", "AC-1163"),
         ("Investigate account 'AC-1163'.", "AC-1163"),
         ("investigate the riskiest account", "AC-1042"),
-        ("Investigate account AC-9999", None),
+        ("Investigate account AC-1163 first", "AC-1163"),
+        ("Investigate AC-1107, Tansy Lane Bakery", "AC-1107"),
+        ("Could you look into Tansy Lane Bakery for March?", "AC-1107"),
+        ("Investigate the top alert and tell me why", "AC-1042"),
+        ("Investigate the payments of AC-1163 ASAP", "AC-1163"),
     ],
 )
 async def test_the_account_is_found_in_plain_words(text, account):
     assert (await investigate(_NoModel(), text))[1].opening.account == account
+
+
+@pytest.mark.parametrize(
+    ("text", "reply"),
+    [
+        ("Investigate account AC-9999", "no account 'AC-9999'"),
+        ("Investigate account AC-1024 first", "no account 'AC-1024'"),
+        ("investigate acme first", "no account 'acme'"),
+        ("investigate acme which paid tansy lane bakery", "no account 'acme'"),
+        ("acme is the worst, so investigate", "The rules rank"),
+        ("Look at 1024, it is the worst", "no account '1024'"),
+        ("Investigate Acme, which paid Tansy Lane Bakery", "no account 'Acme'"),
+        ("Investigate Tansy Lane Bakery Holdings", "no account 'Holdings'"),
+        ("investigate ac-1042 as well as ac-1024", "no account 'ac-1024'"),
+        ("Investigate AC-1042 and AC-1163", "one message for each"),
+        ("AC-1163 and account AC-1042", "one message for each"),
+        ("Investigate AC-1163/AC-1042", "one message for each"),
+        ("Investigate the top alert, then Tansy Lane Bakery", "one message for each"),
+        ("Do not investigate AC-1042", "cannot tell"),
+        ("Investigate AC-1042" + " now" * 200, "200 words"),
+    ],
+    ids=lambda value: value[:50],
+)
+async def test_a_request_that_does_not_name_just_one_known_account_opens_no_case(text, reply):
+    turn, record, _ = await investigate(_NoModel(), text)
+    assert (turn.status, record) == ("done", None)
+    assert reply in turn.text
+
+
+async def test_words_that_may_have_meant_another_account_are_told_back():
+    turn, _, _ = await investigate(_NoModel(), "investigate ac-1107 and acme")
+    assert "Only AC-1107 is investigated. I found no account in 'acme'." in turn.text
 
 
 async def test_a_partial_match_proposes_no_freeze():
@@ -181,7 +220,7 @@ async def test_a_person_is_the_last_rung_and_their_citations_are_checked_too(mon
         (again,) = (await chat.answer(question.id, invented, by="dana")).pending
         assert "TX-999" in again.reason
         turn = await chat.answer(again.id, GOOD["portfolio"], by="lee")
-        record = Record(chat.id, await chat.events())
+        [record] = investigations(chat.id, await chat.events())
     assert turn.pending[0].tool == "file_report"
     assert record.origin(record.findings[1]) == "From a person, lee"
 
@@ -199,6 +238,22 @@ async def test_a_model_that_never_stops_spends_its_share_and_the_rules_answer():
     looping = [call("list_parties")]
     turn, record, _ = await investigate(model(research=looping, research_backup=looping))
     assert (turn.status, record.steps["research"].who) == ("paused", "Rules")
+
+
+async def test_a_reply_that_runs_on_is_cut_off_and_the_rules_answer(monkeypatch):
+    async def reply(request):
+        await asyncio.Event().wait()
+
+    # A step's share is fixed as its module loads, so the team is loaded afresh with a short one.
+    monkeypatch.setattr("segue.Budget", lambda **limits: Budget(**limits | {"seconds": limits["seconds"] / 600}))
+    for name in ("_team", "_lead"):
+        monkeypatch.delitem(sys.modules, f"segue.examples.aml.{name}")
+    async with Runtime(import_module("segue.examples.aml._lead").app, model=FunctionModel(reply)) as runtime:
+        chat = runtime.conversation()
+        turn = await chat.send(CASE)
+        [record] = investigations(chat.id, await chat.events())
+    assert [pause.tool for pause in turn.pending] == ["file_report", "freeze_account"]
+    assert {step.who for step in record.steps.values()} == {"Rules"}
 
 
 def test_dealing_with_a_listed_party_raises_an_account_in_the_ranking():

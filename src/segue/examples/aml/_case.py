@@ -5,7 +5,8 @@ import json
 import os
 import secrets
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from segue import InvalidInput, MissingExtra
 
-from ._findings import HIT_POINTS, Alert, Hit
+from ._findings import HIT_POINTS, Alert, Finding, Hit
 from ._notes import Library
 from ._transactions import CASH, OWN, UNNAMED, Book, Reading, Transaction, read_transactions
 
@@ -67,14 +68,25 @@ class Sources(BaseModel):
         settings = json.dumps(self.model_dump(mode="json"), sort_keys=True)
         return Path(self.outbox, "grants", hashlib.sha256(settings.encode()).hexdigest())
 
+    @contextmanager
+    def paths_hidden(self) -> Iterator[None]:
+        """A fault inside a conversation is read by its users, who get a file's name and not where it is kept."""
+        try:
+            yield
+        except InvalidInput as error:
+            text, given = str(error), (self.transactions, self.sanctions, self.notes, self.outbox, BUNDLED)
+            for folder in sorted({str(Path(path).parent) for path in given if path}, key=len, reverse=True):
+                text = text.replace(folder + os.sep, "")
+            raise InvalidInput(text) from None
+
     def case(self, account: str, digest: str) -> "Case":
         """`digest` is that of the transactions when the case was opened: its citations mean nothing in other ones."""
         with _loading:
             ledger = self.ledger()
             if digest != self.digest():
                 raise InvalidInput(
-                    f"{self.transactions_path} has changed since this case was opened, so its citations cannot be "
-                    "trusted. Put the file back as it was, or open a new case."
+                    f"{self.transactions_path.name} has changed since this case was opened, so its citations cannot "
+                    "be trusted. Put the file back as it was, or open a new case."
                 )
             return _case(self.model_dump_json(), account, ledger, self.sanctions_list())
 
@@ -235,6 +247,9 @@ class Case:
     def hits(self) -> dict[str, list[Hit]]:
         found = {name: self.sanctions.screen(name) for name in self.names} if self.sanctions else {}
         return {name: hits for name, hits in found.items() if hits}
+
+    def cited(self, finding: Finding) -> list[Transaction]:
+        return [self.citable[id] for id in dict.fromkeys(finding.transactions) if id in self.citable]
 
     def transactions_with(self, name: str) -> list[Transaction]:
         return [each for party in self.names.get(name, ()) for each in self.dealings[party]]

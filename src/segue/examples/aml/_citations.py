@@ -8,12 +8,12 @@ def faults_in(case: Case, step: str, answer: Guidance | Findings | Conclusion) -
     if isinstance(answer, Guidance):
         notes = case.sources.shelf().notes
         return [f"there is no note {id!r}" for id in answer.notes if id not in notes]
-    faults = _faults_in_findings(case, answer.findings)
+    faults = faults_in_findings(case, answer.findings)
     faults += _missed_hits(case, answer.findings) if step != "portfolio" else []
     return faults + (_faults_in_conclusion(case, answer) if isinstance(answer, Conclusion) else [])
 
 
-def _faults_in_findings(case: Case, findings: list[Finding]) -> list[str]:
+def faults_in_findings(case: Case, findings: list[Finding]) -> list[str]:
     faults = []
     matched = {hit.entry for hits in case.hits.values() for hit in hits} if _cite_entries(findings) else set()
     for number, finding in enumerate(findings, 1):

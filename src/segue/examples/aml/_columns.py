@@ -50,6 +50,8 @@ ROLES = {
     "type": "type transactiontype txntype txtype txnsourcetypecode paymenttype paymentformat channel method",
     "description": "description transactiondescription details transactiondetails narrative narration particulars "
     "memo purpose paymentreference reference ref verwendungszweck buchungstext libelle concepto omschrijving text",
+    "status": "transactionstatus paymentstatus txnstatus txstatus transferstatus bookingstatus settlementstatus status "
+    "transactionstate paymentstate buchungsstatus statut etat estado stato state",
     "id": "transactionid txnid txid tranid transid id transactionreference transactionnumber paymentid",
 }
 _KNOWN = {header: (role, rank) for role, headers in ROLES.items() for rank, header in enumerate(headers.split())}

@@ -16,10 +16,12 @@ from segue.models import Reply, Request
 
 from ._case import Case, Sources
 from ._files import printable, write_whole
+from ._lead import app
 from ._opening import ranking
-from ._record import ACTIONS, Record
+from ._progress import progress
+from ._record import ACTIONS, Record, investigations
 from ._report import caveats, render
-from ._team import app
+from ._reporting import report_name
 
 SAMPLE_REVIEWER = "the demo's sample reviewer"
 DEFAULT_STORE = ".segue/segue.db"
@@ -45,13 +47,16 @@ class _NoModel:
 class Desk:
     def __init__(self, model: str, store: str, report: Path) -> None:
         self.model, self.store, self.report = model, store, report
+        self.kept: dict[Path, str] = {}
         if report.is_dir():
             raise InvalidInput(f"--report {report} is a folder. Name a file, such as {report / 'case.html'}.")
         if report.is_file() and report.suffix.lower() not in (".html", ".htm") and report.stat().st_size:
             raise InvalidInput(f"--report {report} would overwrite a file that is not HTML. Name another.")
 
     def _runtime(self) -> Runtime:
-        return Runtime(app, model=_NoModel() if self.model == "offline" else self.model, store=self.store)
+        if self.model == "offline":
+            return Runtime(app, model=_NoModel(), store=self.store)
+        return Runtime(app, model=self.model, store=self.store, observers=[progress(lambda line: say(line, "dim"))])
 
     async def open(self, sources: Sources, request: str, *, sample: bool) -> int:
         async with self._runtime() as runtime:
@@ -66,18 +71,22 @@ class Desk:
     async def reopen(self, id: str) -> int:
         async with self._runtime() as runtime:
             chat = runtime.conversation(id)
-            await self._read(chat)
+            _case_of((await self._read(chat))[-1])
             return await self._see_through(chat, await chat.resume(), sample=False)
 
-    async def _read(self, chat: Conversation) -> tuple[Case, Record]:
-        record = Record(chat.id, await chat.events())
-        if record.opening.account is None:
-            raise InvalidInput(f"there is no aml case {chat.id!r} in this store. Check --case and --store.")
-        return Sources.of(record.metadata).case(record.opening.account, record.opening.digest), record
+    async def _read(self, chat: Conversation) -> list[Record]:
+        if records := investigations(chat.id, await chat.events()):
+            return records
+        raise InvalidInput(f"there is no aml case {chat.id!r} in this store. Check --case and --store.")
 
     async def _write(self, chat: Conversation) -> tuple[Case, Record]:
-        case, record = await self._read(chat)
-        write_whole(self.report, render(case, record))
+        """Every investigation's report goes to a file of its own, and the latest to `--report` too."""
+        for record in await self._read(chat):
+            case = _case_of(record)
+            page, own = render(case, record), Path(case.sources.outbox, "cases", report_name(case, record))
+            write_whole(own, page)
+            self.kept[own] = case.account
+        write_whole(self.report, page)
         return case, record
 
     async def _see_through(self, chat: Conversation, turn: Turn, sample: bool) -> int:
@@ -99,11 +108,13 @@ class Desk:
                 _show(case, record)
         for tool, decision in record.decisions.items():
             if decision.outcome != "waiting":
-                say(" ".join([f"{ACTIONS[tool]}: {decision.outcome} by {decision.by or 'nobody'}.", *decision.details]))
+                say(" ".join([f"{ACTIONS[tool]}: {decision.verdict} by {decision.by or 'nobody'}.", *decision.details]))
         if turn.pending:
             self._explain(turn)
         elif turn.status != "done":
             say(f"The case is {turn.status}: {turn.reason}", "red")
+        for path, account in self.kept.items():
+            say(f"The report on account {account} is kept as {path}", "dim")
         say(f"Case report: {self.report.absolute()}", "bold")
         return _EXIT_CODES.get(turn.status, 1)
 
@@ -118,6 +129,11 @@ class Desk:
             say(f"    segue {verb} --by NAME{where}")
         say(f"`segue reject` refuses, and `segue pending{where}` lists what waits. Then write the report again:")
         say(f"    segue demo aml {shlex.join(['--case', turn.conversation, '--report', str(self.report)])}{where}")
+
+
+def _case_of(record: Record) -> Case:
+    assert record.opening.account is not None
+    return Sources.of(record.metadata).case(record.opening.account, record.opening.digest)
 
 
 def _show(case: Case, record: Record) -> None:

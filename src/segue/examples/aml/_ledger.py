@@ -1,6 +1,7 @@
 """Transactions in DuckDB: the patterns that they form, and the ranking of accounts by those patterns."""
 
 import csv
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ import duckdb
 
 from segue import InvalidInput
 
-from ._files import counted, fold
+from ._files import counted, fold, words
 from ._findings import Alert, Kind
 from ._transactions import CASH, OWN, UNNAMED, Book, Transaction
 
@@ -35,6 +36,10 @@ MAX_HOPS, PATHS_KEPT = 10, 6
 class Match(NamedTuple):
     pattern: Kind
     transactions: list[Transaction]
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "0", "".join(words(text)))
 
 
 class Ledger:
@@ -124,6 +129,10 @@ class Ledger:
         found = self._db.cursor().execute("SELECT n FROM tx WHERE ? IN (source, target)", [self._numbers[account]])
         return self._fetch(n for (n,) in found.fetchall())
 
+    @cached_property
+    def by_id(self) -> dict[str, Transaction]:
+        return {each.id: each for each in self.book.transactions}
+
     def _fetch(self, numbers: Iterable[int]) -> list[Transaction]:
         return sorted((self.book.transactions[n] for n in numbers), key=lambda each: (each.day, each.line))
 
@@ -143,6 +152,14 @@ class Ledger:
             for spelling in (party, *self.book.names.get(party, ())):
                 spellings[fold(spelling).replace(" ", "")].add(party)
         return spellings
+
+    def is_like_an_id(self, word: str) -> bool:
+        """Whether it is spelled as some account's id is, but for its numbers and punctuation. A bare number is not."""
+        return _shape(word) in self._shapes
+
+    @cached_property
+    def _shapes(self) -> set[str]:
+        return {shape for shape in map(_shape, self._numbers) if "0" in shape and shape != "0"}
 
     def name(self, party: str) -> str:
         return self.book.names.get(party, ["Account holder" if party == OWN else party])[0]

@@ -13,7 +13,7 @@ from ._team import STEPS, Answer
 
 ACTIONS = {"file_report": "File a report", "freeze_account": "Freeze the account"}
 RULES = "Rules"
-_RUNGS = {"agent": "backup agent", "rule": "rules", "human": "a person"}
+RUNGS = {"agent": "backup agent", "rule": "rules", "human": "a person"}
 
 
 @dataclass
@@ -45,36 +45,52 @@ class Progress:
 class Decision:
     pause: str
     at: float
+    proposed: dict[str, Any]
+    edit: dict[str, Any] | None = None
     outcome: str = "waiting"
     by: str = ""
     details: list[str] = field(default_factory=list)
 
+    @property
+    def edited(self) -> bool:
+        return self.edit not in (None, self.proposed)
+
+    @property
+    def verdict(self) -> str:
+        return "approved as edited" if self.edited and self.outcome == "approved" else self.outcome
+
+
+def investigations(conversation: str, journal: Iterable[events.Event]) -> list["Record"]:
+    """Each case that a conversation opened, oldest first."""
+    records: list[Record] = []
+    metadata: dict[str, Any] = {}
+    for event in journal:
+        if isinstance(event, events.Opened):
+            metadata = event.metadata
+        elif isinstance(event, events.Settled) and event.tool == "open_case" and not event.error:
+            if (opening := Opening.model_validate_json(event.text)).account is not None:
+                records.append(Record(conversation, metadata, opening, event.seq))
+        elif records:
+            records[-1].read(event)
+    return records
+
 
 class Record:
-    """The latest case in a conversation."""
+    """One investigation. `seq` is where in the journal it was opened."""
 
-    def __init__(self, conversation: str, journal: Iterable[events.Event]) -> None:
-        self.conversation = conversation
-        self.metadata: dict[str, Any] = {}
-        self._begin(Opening())
-        for event in journal:
-            if isinstance(event, events.Opened):
-                self.metadata = event.metadata
-            elif isinstance(event, events.Settled) and event.tool == "open_case" and not event.error:
-                if (opening := Opening.model_validate_json(event.text)).account is not None:
-                    self._begin(opening)
-            elif isinstance(event, events.Called):
-                self._called(event)
-            elif isinstance(event, (events.Paused, events.Decided, events.Settled)) and event.call in self._calls:
-                self._follow(event, *self._calls[event.call])
-            elif step := self.steps.get(_step_of(event.path[1]) if event.path[1:] else ""):
-                _climb(step, event)
-
-    def _begin(self, opening: Opening) -> None:
-        self.opening = opening
+    def __init__(self, conversation: str, metadata: dict[str, Any], opening: Opening, seq: int) -> None:
+        self.conversation, self.metadata, self.opening, self.seq = conversation, metadata, opening, seq
         self.steps: dict[str, Progress] = {}
         self.decisions: dict[str, Decision] = {}
         self._calls: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    def read(self, event: events.Event) -> None:
+        if isinstance(event, events.Called):
+            self._called(event)
+        elif isinstance(event, (events.Paused, events.Decided, events.Settled)) and event.call in self._calls:
+            self._follow(event, *self._calls[event.call])
+        elif step := self.steps.get(_step_of(event.path[1]) if event.path[1:] else ""):
+            _climb(step, event)
 
     def _called(self, event: events.Called) -> None:
         call = event.call
@@ -94,13 +110,13 @@ class Record:
 
     def _decide(self, event: events.Paused | events.Decided | events.Settled, tool: str) -> None:
         if isinstance(event, events.Paused):
-            self.decisions[tool] = Decision(event.pause.id, event.at)
+            self.decisions[tool] = Decision(event.pause.id, event.at, event.pause.arguments)
         elif (decision := self.decisions.get(tool)) is None:
             return
         elif isinstance(event, events.Decided):
             decision.outcome, decision.by, decision.at = event.verdict, event.by, event.at
             decision.details += [str(event.content)] if event.content else []
-            decision.details += [f"With the arguments changed to {event.arguments}"] if event.arguments else []
+            decision.edit = event.arguments
         elif decision.outcome != "rejected":
             decision.details.append(event.text)
             if event.error:
@@ -159,7 +175,7 @@ def _climb(step: Progress, event: events.Event) -> None:
     elif isinstance(event, events.Failed) and not any(each in event.error for each in step.failures):
         step.failures.append(event.error.partition("\n")[0][:300].rstrip("."))
     elif isinstance(event, events.Climbed):
-        step.rungs.append(_RUNGS.get(event.rung, event.rung))
+        step.rungs.append(RUNGS.get(event.rung, event.rung))
         step.role = "Backup agent, model" if event.rung == "agent" else step.role
         step.who = {"rule": RULES, "human": "Nobody yet"}.get(event.rung, step.who)
     elif isinstance(event, events.Decided) and event.verdict == "answered":

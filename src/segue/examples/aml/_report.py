@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
+from typing import Any
 
 from . import _drawing
 from ._case import Case
@@ -16,7 +17,8 @@ from ._values import day_label
 ROWS_SHOWN, ROWS_FOLDED = 10, 500
 
 
-def render(case: Case, record: Record) -> str:
+def render(case: Case, record: Record, *, draft: bool = False) -> str:
+    """A `draft` is written just before the actions are put to a reviewer."""
     title = f"Case report: {case.name}"
     span = f"{day_label(case.transactions[0].day)} to {day_label(case.transactions[-1].day)}"
     facts = [f"Account {case.account}", counted(len(case.transactions), "transaction"), span]
@@ -27,8 +29,9 @@ def render(case: Case, record: Record) -> str:
         tag("div.label", f"Anti-money-laundering case report{made_up}"),
         tag("h1", case.name if case.name in case.names or case.name != case.account else f"Account {case.account}"),
         tag("p.quiet", " · ".join(facts)),
-        _verdict(record),
+        _verdict(case, record, draft),
         (tag("p.gap", gap) for gap in caveats(case, record)),
+        _section("What was filed and frozen", _done(case, record)),
         _section("Money flow", _pictures(case, record)),
         _section("Findings and evidence", _findings(case, record)),
         _section("Who decided what", _trail(record)),
@@ -50,9 +53,8 @@ def caveats(case: Case, record: Record) -> list[str]:
     """A model or a person may judge a pattern innocent, but the reviewer should know that it was there."""
     kept = {finding.kind for finding in record.findings}
     left = ", ".join(TITLES[match.pattern].lower() for match in case.matches if match.pattern not in kept)
-    return case.gaps() + (
-        [f"The rules also see, and the conclusion leaves out: {left}."] if left and record.conclusion else []
-    )
+    unseen = [f"The rules also see, and the conclusion leaves out: {left}."] if left and record.conclusion else []
+    return [*record.opening.remarks, *case.gaps(), *unseen]
 
 
 def _section(title: str, content: Child) -> Html | None:
@@ -66,26 +68,55 @@ def _table(selector: str, heads: Sequence[str], rows: Iterable[Sequence[Child]])
     return tag("div.scroll", tag(selector, tag("thead", head), tag("tbody", body)))
 
 
-def _verdict(record: Record) -> Html:
+def _verdict(case: Case, record: Record, draft: bool) -> Html:
     risk = record.conclusion.risk if record.conclusion else "undecided"
     cells = [
         tag(f"div.{risk}", tag("div.label", "Risk"), tag("strong", risk.capitalize()), tag("div.quiet", record.basis))
     ]
     for tool, title in ACTIONS.items():
         decision = record.decisions.get(tool)
-        outcome = decision.outcome if decision else "not proposed"
-        detail = "" if decision is None else f"by {decision.by}" if decision.by else "nothing has been done"
+        proposed = draft and getattr(record.conclusion, tool, False)
+        outcome = decision.verdict if decision else "waiting" if proposed else "not proposed"
+        detail = f"by {decision.by}" if decision and decision.by else "nothing has been done" * (outcome == "waiting")
         cells.append(
             tag(
                 "div.waiting" if outcome == "waiting" else "div",
                 tag("div.label", title),
                 tag("strong", "Awaits a reviewer" if outcome == "waiting" else outcome.capitalize()),
                 tag("div.quiet", detail),
+                tag("div", _deed(case, tool, decision.edit)) if decision and decision.edit and _ran(decision) else None,
             )
         )
     links = [tag("a", TITLES[each.kind], href=f"#finding-{n}") for n, each in enumerate(record.findings, 1)]
     summary = [f"{counted(len(links), 'finding')}: ", Html(", ".join(links)), "."] if links else [record.nothing]
     return tag("div.card.verdict", cells, tag("p", summary))
+
+
+def _ran(decision: Decision) -> bool:
+    return decision.outcome == "approved"
+
+
+def _deed(case: Case, tool: str, arguments: dict[str, Any]) -> str:
+    account = case.ledger.label(arguments["account"])
+    if tool == "freeze_account":
+        return f"A freeze of account {account}, with the reason: {arguments['reason']}"
+    findings = counted(len(arguments["findings"]), "finding")
+    return f"A report on account {account}, at {arguments['risk']} risk, with {findings}"
+
+
+def _done(case: Case, record: Record) -> Iterator[Html]:
+    """The arguments that each action really ran with, which after an edit are not the conclusion's."""
+    for tool, decision in record.decisions.items():
+        if not _ran(decision):
+            continue
+        ran = decision.edit or decision.proposed
+        changes: list[Child] = []
+        if decision.edited:
+            changes.append(tag("p.quiet", f"Edited by {decision.by}. Proposed: {_deed(case, tool, decision.proposed)}"))
+            for finding in map(Finding.model_validate, ran.get("findings", ())):
+                rows = [case.ledger.by_id[id] for id in dict.fromkeys(finding.transactions) if id in case.ledger.by_id]
+                changes += [tag("p", finding.line()), _folded(case, counted(len(rows), "cited row"), rows)]
+        yield tag("div.card", tag("h3", _deed(case, tool, ran)), changes)
 
 
 def _pictures(case: Case, record: Record) -> Iterator[Html]:
@@ -105,13 +136,15 @@ def _findings(case: Case, record: Record) -> Iterator[Html]:
     if not record.findings:
         yield tag("div.card", tag("p", record.nothing))
     for number, finding in enumerate(record.findings, 1):
-        evidence = [case.citable[id] for id in dict.fromkeys(finding.transactions)]
+        evidence = case.cited(finding)
+        lost = ", ".join(id for id in finding.transactions if id not in case.citable)
         yield tag(
             "article.card",
             tag("header", tag("h3", f"{number}. {TITLES[finding.kind]}"), tag("span.badge", record.origin(finding))),
             tag("p", finding.claim),
+            tag("p.gap", f"Cited, but not among the payments that are read: {lost}.") if lost else None,
             _entries(case, finding),
-            _drawing.ring(case, evidence) if finding.kind == "cycle" else None,
+            _drawing.ring(case, evidence) if finding.kind == "cycle" and not lost else None,
             _payments(case, evidence[:ROWS_SHOWN]),
             _folded(case, f"{len(evidence) - ROWS_SHOWN:,} more", evidence[ROWS_SHOWN:]),
             id=f"finding-{number}",
@@ -169,7 +202,7 @@ def _trail(record: Record) -> Html:
 def _outcome(decision: Decision) -> Child:
     if decision.outcome == "waiting":
         return ["Waits as pause ", tag("code", decision.pause)]
-    return [decision.outcome.capitalize(), (tag("div.quiet", each) for each in decision.details)]
+    return [decision.verdict.capitalize(), (tag("div.quiet", each) for each in decision.details)]
 
 
 def _when(moment: float) -> str:

@@ -1,19 +1,13 @@
-"""What the workers can look at, and the two actions that wait for a reviewer."""
+"""What the workers can look at."""
 
-import hashlib
-import json
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from segue import Context, ToolError, tool
 
 from . import _rules
-from ._case import Sources
-from ._files import words, write_whole
-from ._findings import Finding, Findings, Hit, Risk
+from ._findings import Findings, Hit
 from ._notes import Note
-from ._opening import current_case
+from ._opening import current_case, current_sources
 from ._values import day_label
 
 PAGE = 100
@@ -22,7 +16,7 @@ PAGE = 100
 @tool(idempotent=True)
 def search_notes(query: str, ctx: Context) -> list[Note]:
     """Search the typology and policy notes."""
-    return Sources.of(ctx.metadata).shelf().search(query, limit=4)
+    return current_sources(ctx).shelf().search(query, limit=4)
 
 
 @tool(idempotent=True)
@@ -35,7 +29,7 @@ def list_parties(ctx: Context) -> list[str]:
 @tool(idempotent=True)
 def screen_name(name: str, ctx: Context) -> list[Hit]:
     """Screen one name against the sanctions list and its aliases. No hits means no match."""
-    listed = Sources.of(ctx.metadata).sanctions_list()
+    listed = current_sources(ctx).sanctions_list()
     if listed is None:
         raise ToolError("No sanctions list was given, so no name can be screened.")
     return listed.screen(name)
@@ -62,26 +56,3 @@ def list_transactions(ctx: Context, party: str = "", offset: int = 0) -> dict[st
         for e in found[max(offset, 0) :][:PAGE]
     ]
     return {"total": len(found), "columns": ["id", "date", "from", "to", "amount", "details"], "rows": rows}
-
-
-@tool(approval=True, on_message="hold", idempotent=True)
-def file_report(account: str, risk: Risk, findings: list[Finding], ctx: Context) -> str:
-    """File a suspicious activity report, in the local outbox."""
-    content = {"risk": risk, "findings": [finding.model_dump() for finding in findings]}
-    return f"Filed as {_post(ctx, 'reports', account, content)}"
-
-
-@tool(approval=True, on_message="hold", idempotent=True)
-def freeze_account(account: str, reason: str, ctx: Context) -> str:
-    """Order an account frozen, in the local outbox."""
-    return f"Freeze order written to {_post(ctx, 'freezes', account, {'reason': reason})}"
-
-
-def _post(ctx: Context, folder: str, account: str, content: dict[str, Any]) -> Path:
-    """The file's name comes from the call's key, so a second attempt after a crash writes no second file."""
-    stem = "-".join(filter(str.isascii, words(account)))[:40] or "account"
-    name = f"{stem}-{hashlib.sha256(ctx.key.encode()).hexdigest()[:10]}.json"
-    path = Path(Sources.of(ctx.metadata).outbox, folder, name).absolute()
-    heading = {"account": account, "conversation": ctx.conversation, "at": datetime.now(UTC).isoformat("T", "seconds")}
-    write_whole(path, json.dumps(heading | content, indent=2, ensure_ascii=False) + "\n")
-    return path

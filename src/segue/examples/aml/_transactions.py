@@ -18,6 +18,7 @@ from segue import InvalidInput
 
 from ._columns import Header, find_header, key, listed
 from ._files import counted, read_text, rows, tidy
+from ._statuses import meaning
 from ._values import Money, read_amounts, read_days
 
 CASH, UNNAMED = "(cash)", "(unnamed)"
@@ -29,7 +30,12 @@ _BALANCE = re.compile(r"(?:opening|closing|beginning|ending|starting) balance|ba
 _SUMMARY = re.compile(rf"(?:{_BALANCE.pattern}|(?:grand |sub ?)?totals?|sum|summe|gesamt|\w*saldo|kontostand)\b", re.I)
 _CASH = re.compile(r"\b(?:cash|atm|bargeld|bareinzahlung)(?:\b|_)", re.I)
 _NOTHING = {"", "-", "--", "–", "—", "n/a", "#n/a", "na", "null", "none", "nan", "\\n"}
+_NO_PARTY = ("id", "date", "status")
 _ANYONES = ("iban", "accountnumber", "accountno", "kontonummer")
+_STATUS_REMARKS = {
+    "undone": "declined or reversed, left out for the status {}",
+    "unclear": "read as paid, with the status {}",
+}
 _DIRECTIONS = {
     **dict.fromkeys(["c", "cr", "crdt", "credit", "in", "incoming", "inbound", "deposit", "cashin", "h", "bij"], 1),
     **dict.fromkeys(["d", "dr", "db", "dbit", "debit", "out", "outgoing", "outbound", "withdrawal", "cashout"], -1),
@@ -102,7 +108,10 @@ class _Reader:
         self.two_party = self.header.two_party
         self.tidy = cache(tidy)  # which also keeps one copy of each account's name
         self.unit = cache(lambda cell: key(cell).upper() or cell)
-        self.first_is_party = any(n == 0 and role not in ("id", "date") for role, n in self.header.roles.items())
+        self.first_is_party = any(n == 0 and role not in _NO_PARTY for role, n in self.header.roles.items())
+        self.meaning = cache(meaning)
+        self.undone: set[int] = set()
+        self.statuses: dict[str, set[str]] = {}
         self.noted: dict[str, list[int]] = {}
         self.mirrors: Counter[tuple[object, ...]] = Counter()
         self.spellings: dict[str, str] = {}
@@ -195,6 +204,7 @@ class _Reader:
             book.transactions = [Transaction(f"T{n}", *each[1:]) for n, each in enumerate(book.transactions, 1)]
             if "id" in self.header.roles:
                 book.remarks.append("Some ids are empty or repeated, so all rows are kept and numbered T1, T2, ...")
+        self._leave_out_undone()
         for what, lines in self.noted.items():
             shown = ", ".join(map(str, lines[:20])) + (", ..." if len(lines) > 20 else "")
             if lines:
@@ -207,6 +217,24 @@ class _Reader:
         if self.header.unused:
             book.remarks.append(f"Columns not read: {listed(self.header.unused)}. --column ROLE=NAME reads one.")
         return book
+
+    def _leave_out_undone(self) -> None:
+        """This comes after the numbering, so that a row's id does not depend on the status of other rows."""
+        self.book.transactions = [each for each in self.book.transactions if each.line not in self.undone]
+        if not self.book.transactions:
+            raise InvalidInput(
+                f"{self._where('status')} says of every payment that it was declined or reversed, so none is left. "
+                "To read them all the same, add --column status=."
+            )
+        for told, statuses in self.statuses.items():
+            self.noted[told.format(listed(sorted(statuses)))] = self.noted.pop(told)
+
+    def _note_status(self, line: int, status: str) -> None:
+        if told := _STATUS_REMARKS.get(self.meaning(status)):
+            self._note(told, line)
+            self.statuses.setdefault(told, set()).add(status)
+        if self.meaning(status) == "undone":
+            self.undone.add(line)
 
     def _has_unread_words(self) -> bool:
         unread = set(range(len(self.header.names))) - set(self.header.roles.values())
@@ -226,6 +254,8 @@ class _Reader:
             self._note("of totals or balances, not read", line)
         elif not dated and not priced and (len(filled) < 2 or filled[0].startswith("#") or not key("".join(filled))):
             self._note("of comment, not read", line)
+        elif self.meaning(row.get("status", "")) == "undone" and len(filled) <= len(self.header.names):
+            self._note_status(line, row["status"])  # A payment that never completed often has no date.
         elif self.reading.skip_bad_rows:
             self._note("unreadable, skipped by --skip-bad-rows", line)
         else:
@@ -261,8 +291,11 @@ class _Reader:
             other = self._party(row, next((side for side in sides if _side(row, side)), "counterparty"), text)
             source, target = (other, holder) if self._incoming(row, money) else (holder, other)
             self.book.holders.add(holder)
-            if self._mirrored(holder, other, (source, target, row["date"], abs(money.value))):
+            undone = self.meaning(row.get("status", "")) == "undone"
+            if self._mirrored(holder, other, (source, target, row["date"], abs(money.value), undone)):
                 return self._note("showing the other side of a transfer already read, counted once", line)
+        if "status" in row:
+            self._note_status(line, row["status"])
         currency = self.unit(row.get("currency", "")) or money.currency
         return self.book.transactions.append(
             Transaction(
