@@ -255,3 +255,20 @@ async def test_two_teams_whose_queues_and_ids_hold_slashes_stay_apart(cluster):
     inner = await cluster.worker(desk, script=lambda request: "inner", queue=f"{cluster.queue}/eu")
     turns = await asyncio.gather(outer.conversation("eu/42").send("hi"), inner.conversation("42").send("hi"))
     assert [turn.text for turn in turns] == ["outer", "inner"]
+
+
+async def test_closing_a_client_waits_for_its_verbs(cluster):
+    asked, through = asyncio.Event(), asyncio.Event()
+
+    async def slowly(request):
+        asked.set()
+        await through.wait()
+        return "done"
+
+    await cluster.worker(desk, script=slowly)
+    client = await cluster.client(desk)
+    sending = asyncio.create_task(client.conversation("c").send("hello"))
+    await asked.wait()
+    asyncio.get_running_loop().call_later(0.1, through.set)
+    await client.close(grace=60)
+    assert sending.result().text == "done"

@@ -228,8 +228,8 @@ class Called(Event):
         return f"{self.agent} {self.call.name}"
 
 
-class Started(Event):
-    """A tool is about to run."""
+class Started(Durable):
+    """A tool is about to run. Even an idempotent one waits for the disk, since its key is made of earlier events."""
 
     call: str
     tool: str
@@ -237,9 +237,6 @@ class Started(Event):
 
     def _label(self) -> str:
         return f"{self.agent} {self.tool}"
-
-    def _durable(self) -> bool:
-        return not self.idempotent
 
 
 class Delegated(Event):

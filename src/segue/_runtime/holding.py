@@ -2,14 +2,13 @@
 
 import asyncio
 import sys
-import threading
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._kernel.chain import Record
 from .._kernel.errors import Busy
 from .._kernel.events import Delta
+from .._stores.common import Outage, call_on, settle
 from .._stores.protocol import Lease
 from .driver import STEPS
 from .feed import Feed
@@ -23,11 +22,10 @@ if TYPE_CHECKING:
 MAX_QUEUE = 1000
 _RETRY_SECONDS = 0.25
 _SEIZE_SECONDS = 0.05
-_lock = threading.Lock()
 
 
 class Hold:
-    """Every hold that was entered must be left, whether or not it got the lease."""
+    """A verb that is under way, which `Runtime.close` waits for. It must be left, with or without the lease."""
 
     lease: Lease | None = None
     run: Run | None = None
@@ -35,20 +33,21 @@ class Hold:
     """The journal's length when this hold began to wait."""
     _cancel_before = -1
     _called: asyncio.Future[None] | None = None
-    _in_line = False
+    _in_line = _halting = _halted = False
 
     def __init__(self, runtime: "Runtime", id: str, feed: Feed | None = None) -> None:
         self.runtime, self.id, self.feed = runtime, id, feed
-        self._loop = asyncio.get_running_loop()
+        self._loop = loop = asyncio.get_running_loop()
+        runtime._holds[self] = asyncio.current_task(loop)
 
     async def queue(self, wait: bool) -> None:
         """Take the conversation when those who came earlier are done with it."""
-        store, id = self.runtime._store, self.id
-        with _lock:
-            line = self.runtime._lines.setdefault(id, [])
-            if line and (not wait or len(line) > MAX_QUEUE):
-                raise self._busy()
-            if line:
+        runtime, id = self.runtime, self.id
+        store = runtime._store
+        with runtime._lock:
+            if line := runtime._lines.setdefault(id, []):
+                if not wait or len(line) > MAX_QUEUE:
+                    raise self._busy()
                 self._called = self._loop.create_future()
             line.append(self)
             self._in_line = True
@@ -90,8 +89,7 @@ class Hold:
     def cancel(self, seq: int) -> None:
         """Cancel the turn, if it began at or before event `seq`. Any thread may call this."""
         self._cancel_before = max(self._cancel_before, seq)
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._interrupt)
+        call_on(self._loop, self._interrupt)
 
     def _interrupt(self) -> None:
         if (run := self.run) is not None:
@@ -99,6 +97,30 @@ class Hold:
             turn = run.state.turn
             if run.draining and turn is not None and turn.seq <= run.cancel_before and not turn.cancelling:
                 run.stop()
+
+    def outlasts(self, waiter: "asyncio.Task[Any] | None") -> bool:
+        """Whether `waiter` can wait for this hold to be left: it moves, and not by way of `waiter` itself."""
+        task, run = self.runtime._holds.get(self), self.run
+        if task is None or task is waiter or task.done() or not self._loop.is_running():
+            return False
+        if self._halting and self._loop is not asyncio.get_running_loop():
+            return False  # that thread may be waiting for this one
+        return run is None or waiter not in run._tasks
+
+    def halt(self) -> None:
+        """Stop the verb as a crash would, so that it raises `Outage`. Any thread may call this."""
+
+        def cancel() -> None:
+            if task := self.runtime._holds.get(self):
+                self._halted = task.cancel()
+
+        if not self._halting:
+            self._halting = True
+            call_on(self._loop, cancel)
+
+    def disown(self) -> None:
+        """In a forked child: the hold is the parent's."""
+        self._in_line = False
 
     async def session(self) -> Session:
         runtime, lease = self.runtime, self.lease
@@ -114,7 +136,10 @@ class Hold:
         writer = Writer(session, self.lease, self._publish)
         run = self.run = Run(runtime, writer, STEPS)
         run.cancel_before = self._cancel_before
-        if self.feed is not None or self.id in runtime._watchers:
+        if self.feed is not None:
+            writer.sync_next()  # a stream's first event tells its reader that the message is stored
+            run.on_delta = self._publish_delta
+        elif self.id in runtime._watchers:
             run.on_delta = self._publish_delta
         return run
 
@@ -122,8 +147,9 @@ class Hold:
         runtime = self.runtime
         if self.feed is not None:
             self.feed.push(records)
-        for feed in runtime._watchers.get(self.id, ()):
-            feed.push(records)
+        if runtime._watchers:
+            for feed in runtime._watchers.get(self.id, ()):
+                feed.push(records)
         if runtime._observers.all:
             runtime._observers.tell(self.id, records)
 
@@ -145,23 +171,29 @@ class Hold:
                     evicted.state.dismantle()
         finally:
             self.lease = None  # which refers back to this hold
-            self._leave_line()
+            if self._in_line:
+                self._leave_line()
+            task = self.runtime._holds.pop(self, None)
+            # The task is the caller's, so the cancellation is taken back, as `asyncio.timeout` takes back its own.
+            if self._halted and task is not None and not task.uncancel():
+                raise Outage(
+                    f"The runtime was closed before its work on conversation {self.id!r} had ended. "
+                    "Call resume() to go on, or give close() a longer grace."
+                ) from None
 
     def _leave_line(self) -> None:
-        with _lock:
-            if not self._in_line:
-                return
+        runtime = self.runtime
+        with runtime._lock:
             self._in_line = False
-            line = self.runtime._lines[self.id]
-            was_first = line[0] is self
+            line = runtime._lines[self.id]
+            if len(line) == 1:
+                del runtime._lines[self.id]
+                return
+            if line[0] is self:
+                line[1]._call()
             line.remove(self)
-            if not line:
-                del self.runtime._lines[self.id]
-            elif was_first:
-                line[0]._call()
 
     def _call(self) -> None:
         called = self._called
         assert called is not None
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(lambda: None if called.done() else called.set_result(None))
+        call_on(self._loop, settle, called, None)

@@ -61,6 +61,10 @@ class Observers:
                     if len(backlog) == 1:
                         self._spawn(_await_in_order(observer, backlog))
 
+    def forked(self) -> None:
+        """The backlogs are the parent's to work off, and here they would never move."""
+        self.all = [(observer, deque()) for observer, _ in self.all]
+
     async def flush(self) -> None:
         for observer, _ in self.all:
             if isinstance(observer, Follower):

@@ -4,13 +4,15 @@ import asyncio
 import inspect
 import logging
 import os
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from time import time
+from time import monotonic, time
 from types import TracebackType
 from typing import Any, Literal, Self, TypeVar
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
@@ -21,6 +23,7 @@ from .._kernel.events import Settled, Status
 from .._kernel.frames import Call
 from .._kernel.writes import Data, copied
 from .._stores import open_store
+from .._stores.common import Outage
 from .._stores.protocol import Query, Store, Summary
 from .._team.agents import Agent, Flow
 from .._team.signatures import awaited, takes_one
@@ -42,6 +45,7 @@ from .turn import Turn, report
 T = TypeVar("T")
 GRACE_SECONDS = 30.0
 _RECOVERIES_AT_ONCE = 64
+_CLOSING_POLL_SECONDS = 0.01
 log = logging.getLogger("segue")
 
 
@@ -97,10 +101,8 @@ class Runtime:
             raise DefinitionError("engine= takes an engine, such as Temporal('localhost:7233') from segue.cluster.")
         self._engine = engine or Local()
         self._engine.check(self._store)
-        self._sessions = Sessions(self._trust)
-        self._lines: dict[str, list[Hold]] = {}
-        self._watchers: dict[str, tuple[Feed, ...]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._begin_idle()
+        _runtimes.add(self)
         self._closed = False
         if on_busy not in ("queue", "reject"):
             raise DefinitionError(f"on_busy={on_busy!r} must be 'queue' or 'reject'.")
@@ -111,6 +113,22 @@ class Runtime:
         summarizer = self._compaction.model
         self._summarizer = None if summarizer is None else self._team.provider(summarizer)
 
+    def _begin_idle(self) -> None:
+        self._sessions = Sessions(self._trust)
+        self._lock = threading.Lock()
+        self._lines: dict[str, list[Hold]] = {}
+        self._holds: dict[Hold, asyncio.Task[Any] | None] = {}
+        self._watchers: dict[str, tuple[Feed, ...]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def _forked(self) -> None:
+        """What was under way goes on in the parent alone, and a lock may have been copied while a thread held it."""
+        for hold in self._holds:
+            hold.disown()
+        _inherited.append((self._holds, self._tasks, self._observers.all))
+        self._observers.forked()
+        self._begin_idle()
+
     async def __aenter__(self) -> Self:
         self._closed = False
         return self
@@ -119,21 +137,34 @@ class Runtime:
         await self.close(grace=GRACE_SECONDS if kind is None or issubclass(kind, Exception) else 0)
 
     async def close(self, *, grace: float = GRACE_SECONDS) -> None:
-        """Give turns that lost their reader `grace` seconds to end, and let go of all files and connections.
+        """Give every running verb `grace` seconds to end, and let go of all files and connections.
 
-        A turn that is still running then is left as a crash would leave it.
+        A turn that is still running then is left as a crash would leave it, and its verb raises `StoreError`.
         """
         self._closed = True
-        loop, deadline = asyncio.get_running_loop(), time() + grace
-        while tasks := [task for task in self._tasks.copy() if task.get_loop() is loop and not task.done()]:
-            if (left := deadline - time()) <= 0:
-                for task in tasks:
-                    task.cancel()
-            await asyncio.wait(tasks, timeout=left if left > 0 else None)
+        await self._wind_down(monotonic() + grace)
         await self._engine.close()
         await self._observers.flush()
         await self._team.close()
         await self._store.close()
+
+    async def _wind_down(self, deadline: float) -> None:
+        loop, me = asyncio.get_running_loop(), asyncio.current_task()
+        await asyncio.sleep(0)  # a verb whose task was only just made gets to begin
+        while True:
+            left = deadline - monotonic()
+            if tasks := [t for t in self._tasks.copy() if t.get_loop() is loop and t is not me and not t.done()]:
+                if left <= 0:
+                    for task in tasks:
+                        task.cancel()
+                await asyncio.wait(tasks, timeout=left if left > 0 else None)
+            elif holds := [hold for hold in self._holds.copy() if hold.outlasts(me)]:
+                if left <= 0:
+                    for hold in holds:
+                        hold.halt()
+                await asyncio.sleep(_CLOSING_POLL_SECONDS)  # so that no verb pays for telling of its end
+            else:
+                return
 
     def conversation(
         self,
@@ -183,6 +214,8 @@ class Runtime:
                 except Busy:
                     pass  # its writer is alive
                 except Exception as error:
+                    if self._closed and isinstance(error, Outage):
+                        return  # the rest are for the next process
                     log.error(
                         "conversation %r was not recovered: %s", id, error, exc_info=not isinstance(error, SegueError)
                     )
@@ -284,6 +317,20 @@ def _check_factory(deps: Callable[..., Any]) -> None:
             f"deps= is a function that cannot be called as a factory ({error}). Write deps=lambda origin: ..., "
             "or deps=lambda id, metadata: ..."
         ) from None
+
+
+_runtimes: WeakSet[Runtime] = WeakSet()
+_inherited: list[object] = []
+"""A child keeps its parent's unfinished work from being collected, which would run that work's clean-up here."""
+
+
+def _after_fork() -> None:
+    for runtime in list(_runtimes):
+        runtime._forked()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:

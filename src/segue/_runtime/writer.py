@@ -87,6 +87,10 @@ class Writer:
             self._reindex |= type(event) in _INDEXED
             self._sync |= event._durable()
 
+    def sync_next(self) -> None:
+        """Have the next commit reach the disk, because somebody will take it for an acknowledgement."""
+        self._sync = True
+
     def flush(self) -> asyncio.Future[None] | None:
         """Hand the store what has been emitted, and give what must finish before anything depends on it."""
         if records := self.records:

@@ -10,7 +10,7 @@ from asyncio import Future
 from collections.abc import Callable, Mapping, Sequence
 
 from .._kernel.chain import Record, erased
-from .common import Sleepers, failed, lost
+from .common import Sleepers, failed, forkable, lost
 from .protocol import Lease, Query, Summary
 
 
@@ -20,6 +20,13 @@ class MemoryStore:
         self._blobs: dict[str, dict[str, bytes]] = {}
         self._summaries: dict[str, Summary] = {}
         self._holders: dict[str, _Lease] = {}
+        self.forked()
+        forkable.add(self)
+
+    def forked(self) -> None:
+        for lease in self._holders.values():
+            lease._over = True
+        self._holders.clear()
         self._readers = Sleepers()
         self._writers = Sleepers()
 

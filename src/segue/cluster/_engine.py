@@ -14,7 +14,7 @@ from .._runtime.commands import Cancel, Command, LateResult, Resume, Send
 from .._runtime.conversation import Conversation
 from .._runtime.engine import Local
 from .._runtime.feed import PAGE, Feed
-from .._runtime.holding import MAX_QUEUE
+from .._runtime.holding import MAX_QUEUE, Hold
 from .._runtime.runtime import Runtime
 from .._runtime.turn import Turn
 from .._stores.common import Outage
@@ -68,6 +68,13 @@ class Temporal:
         shared(store)
 
     async def submit(self, chat: Conversation, command: Command, feed: Feed | None) -> Turn:
+        hold = Hold(chat._runtime, chat.id)  # It takes no lease, and is there for `Runtime.close` to wait for.
+        try:
+            return await self._submit(chat, command, feed)
+        finally:
+            await hold.leave()
+
+    async def _submit(self, chat: Conversation, command: Command, feed: Feed | None) -> Turn:
         if isinstance(command, Cancel):
             return await self._cancel(chat, command)
         if chat._deps is not None and not isinstance(command, LateResult):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import re
 import time
 from datetime import timedelta
@@ -36,8 +37,11 @@ class Unavailable(SegueError):
 
 
 @cache
-def _core() -> Runtime:
-    """Left alone, the SDK's core prints to standard output, and a line for each call that it retries."""
+def _core(process: int) -> Runtime:
+    """Left alone, the SDK's core prints to standard output, and a line for each call that it retries.
+
+    Its threads do not cross a fork, so each process has its own.
+    """
     logs = LoggingConfig(TelemetryFilter("ERROR", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio")))
     return Runtime(telemetry=TelemetryConfig(logging=logs))
 
@@ -48,7 +52,8 @@ class Server:
             raise DefinitionError("Temporal takes an address and a namespace, or else a connected temporalio Client.")
         if not isinstance(namespace, str | None):
             raise DefinitionError(f"namespace={namespace!r} must be a name, such as 'default'.")
-        self._client = client
+        self._clients = {} if client is None else {os.getpid(): client}
+        self._given = client is not None
         self._connecting: asyncio.Task[Client] | None = None
         self._served: dict[str, tuple[float, bool]] = {}
         self._config: dict[str, Any] = {}
@@ -63,16 +68,18 @@ class Server:
         self._config.update(target_host=self.address, namespace=self.namespace)
 
     async def client(self) -> Client:
-        if self._client is None:
+        if (process := os.getpid()) not in self._clients:
+            if self._given:
+                raise DefinitionError("A temporalio Client cannot be used after a fork. Give Temporal an address.")
             attempt = self._connecting
             if attempt is None or attempt.done() or attempt.get_loop() is not asyncio.get_running_loop():
                 attempt = self._connecting = asyncio.create_task(self._connect())
-            self._client = await asyncio.shield(attempt)
-        return self._client
+            self._clients[process] = await asyncio.shield(attempt)
+        return self._clients[process]
 
     async def _connect(self) -> Client:
         try:
-            return await asyncio.wait_for(Client.connect(**self._config, runtime=_core()), 10)
+            return await asyncio.wait_for(Client.connect(**self._config, runtime=_core(os.getpid())), 10)
         except (RuntimeError, TimeoutError, ValueError) as error:
             raise self.explain(error) from None
 
