@@ -255,7 +255,7 @@ class Runtime:
         while rows := await self._store.summaries(replace(query, limit=500)):
             for row in rows:
                 yield row
-            query = replace(query, before=(rows[-1].updated, rows[-1].id))
+            query = query.following(rows[-1])
 
     def _submit(self, chat: Conversation, command: Command, feed: Feed | None = None) -> Coroutine[Any, Any, Turn]:
         return self._engine.submit(chat, command, feed)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .._kernel.chain import Record
 from .._kernel.pauses import Pause
@@ -44,6 +45,10 @@ class Query(Struct, frozen=True, kw_only=True):
     before: tuple[float, str] | None = None
     """Only those that sort after this (`updated`, `id`): the cursor for paging, and the cut-off for pruning."""
     limit: int = 100
+
+    def following(self, last: Summary) -> "Query":
+        """The query for the page after the one that ended with `last`."""
+        return replace(self, before=(last.updated, last.id))
 
 
 class Lease(Protocol):
