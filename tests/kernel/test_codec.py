@@ -24,11 +24,12 @@ from segue._stores.memory import MemoryStore
 from segue.testing import Script, call
 
 WORDS = st.text(st.characters(exclude_categories=()), max_size=4)
+PLAIN = st.none() | st.booleans() | st.integers() | st.floats() | WORDS
 ODD = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | WORDS | st.binary(max_size=3) | st.just(Path("a")) | st.just(object),
+    PLAIN | st.binary(max_size=3) | st.sampled_from([Path("a"), object]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS | st.integers() | st.none(), inner, max_size=2),
     max_leaves=3,
-)  # fmt: skip
+)
 PARTS = (Text("t"), Image(b"", "image/png", "a.png", "d"), File(b"", "text/plain", "a.txt", "d"))
 CALL = ToolCall("c", "pay", {"amount": 5})
 SOUND = {

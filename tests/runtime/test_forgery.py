@@ -94,7 +94,8 @@ async def test_an_approval_that_was_appended_pays_nothing(bank):
     ((raised,),) = bank.sql("SELECT body FROM events WHERE kind = 'paused'")
     body = {"kind": "decided", "seq": 8, "at": 1.0, "call": json.loads(raised)["call"], "pause": pause}
     bank.sql(
-        "INSERT INTO events SELECT max(key) + 1, 1.0, 'decided', 'dana approved', ?, zeroblob(16), zeroblob(32) FROM events",
+        "INSERT INTO events SELECT max(key) + 1, 1.0, 'decided', 'dana approved', ?, zeroblob(16), zeroblob(32)"
+        " FROM events",
         json.dumps(body | {"verdict": "approved", "by": "dana"}),
     )
     bank.sql("UPDATE conversations SET status = 'running'")

@@ -1,20 +1,25 @@
 """Who is calling, and what they may reach."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from hashlib import sha256
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request
+from msgspec.structs import replace
 
-from .._kernel.errors import NotFound, NotPending
+from .._kernel.chain import Record
+from .._kernel.errors import NotFound, NotPending, StoreError
 from .._kernel.pauses import Pause
 from .._runtime.commands import checked_data, checked_name
 from .._runtime.conversation import Conversation, new_id
 from .._runtime.runtime import Runtime
+from .._runtime.session import read_checked
 from .._stores.protocol import Query, Summary
 from ._errors import Refused
 
+log = logging.getLogger("segue")
 RIGHTS = ("confirm", "review", "admin")
 SLASH = "\0"
 """Stands for an id's `%2F` while a request is routed. No id can hold it."""
@@ -74,16 +79,28 @@ class Desk:
     async def find(self, id: str) -> Summary | None:
         """The conversation's row, or None for one that this caller may start. Another's is as good as absent."""
         rows = await self.runtime._store.summaries(Query(id=checked_name(id, "a conversation's id")))
-        if rows and (rows[0].owner == self.caller.name or self.reviews):
-            return rows[0]
+        if rows and (row := await self.vouched(rows[0])) is not None:
+            return row
         if not rows and (self.caller.admin or is_minted(self.caller.name, id)):
             return None
         raise _absent(id)
+
+    async def vouched(self, row: Summary) -> Summary | None:
+        """A row of the index as the journal has it, if this caller may read it."""
+        try:
+            row = await self.runtime._sessions.vouched(self.runtime._store, row)
+        except StoreError as error:  # It can still be listed and deleted. Whatever reads the journal will refuse.
+            log.error("the row of %r is not vouched for: %s", row.id, error)
+            row = replace(row, pending=())
+        return row if self.reviews or row.owner == self.caller.name else None
 
     async def readable(self, id: str) -> Summary:
         if (row := await self.find(id)) is None:
             raise _absent(id)
         return row
+
+    async def records(self, id: str, after: int, limit: int) -> Sequence[Record]:
+        return await read_checked(self.runtime._store, self.runtime._trust, id, after, limit)
 
     async def own(self, id: str) -> Summary:
         """As `readable`, for the verbs that are the owner's alone."""
@@ -120,7 +137,8 @@ class Desk:
 
     async def pause(self, id: str, pause_id: str, verb: str | None = None) -> Pause:
         """An open pause that this caller may settle."""
-        row = await self.readable(id)
+        await self.readable(id)
+        row = await self.runtime._sessions.summary(self.runtime._store, id)
         # A decision waits for a running turn, so one that was let through now could meet a pause raised meanwhile.
         pause = next((pause for pause in row.pending if pause.id == pause_id), None)
         if pause is None:

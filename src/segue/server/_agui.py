@@ -11,7 +11,7 @@ from ag_ui.encoder import EventEncoder
 from fastapi import APIRouter, Response
 
 from .._kernel import events as ev
-from .._kernel.content import Part, Text, text_of
+from .._kernel.content import Part, Text
 from .._kernel.errors import InvalidInput
 from .._kernel.events import SETTLEMENTS
 from .._kernel.messages import MOVES, ToolCall
@@ -208,7 +208,8 @@ class Translator:
     def _settled(self, event: ev.Settled) -> Iterator[ui.BaseEvent]:
         if self._is_move(event.call, event.tool):  # one that was not taken, of which the client never heard
             return
-        text = text_of(event.content) if "content" in show.event(self.desk, event) else ""
+        shown = show.event(self.desk, event).get("content", "")
+        text = shown if isinstance(shown, str) else event.text
         if self.workers.pop(event.call, None) is not None:
             yield from self._hush(event.call)
             if event.error:
@@ -233,7 +234,7 @@ class Translator:
         for frame in reversed(self.workers):
             yield ui.SubagentFinishedEvent(subagent_run_id=frame, outcome=ui.SubagentFinishedSuspendedOutcome())
         if turn.status == "failed":
-            yield ui.RunErrorEvent(message=turn.reason, code="TurnFailed")
+            yield ui.RunErrorEvent(message=show.failure(self.desk, turn.reason), code="TurnFailed")
             return
         if turn.status in ("done", "stopped") and turn.text != self.said:
             yield from self._say(ev.Event(path=(turn.agent,)), turn.text)
@@ -253,7 +254,7 @@ class Translator:
         return ui.Interrupt(
             id=pause.id,
             reason="confirmation" if is_move else _REASONS[pause.kind],
-            message=pause.reason or f"{pause.path[-1]} wants to run {pause.tool}.",
+            message=show.reason(self.desk, pause) or f"{pause.path[-1]} wants to run {pause.tool}.",
             tool_call_id=None if is_move else call or None,
             response_schema={"approval": _APPROVAL, "in_doubt": _DOUBT}.get(pause.kind),
             expires_at=None if pause.deadline is None else datetime.fromtimestamp(pause.deadline, UTC).isoformat(),

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from hashlib import sha256
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
@@ -80,7 +81,8 @@ async def conversations(
     found = await desk.runtime._store.summaries(query)
     rows = found[:limit]
     following = f"{rows[-1].updated!r}:{rows[-1].id}" if len(found) > limit else None
-    return show.as_json({"conversations": [await _row(desk, row) for row in rows], "next": following})
+    shown = [await _row(desk, vouched) for row in rows if (vouched := await desk.vouched(row))]
+    return show.as_json({"conversations": shown, "next": following})
 
 
 def _cursor(before: str | None) -> tuple[float, str] | None:
@@ -108,9 +110,9 @@ async def _row(desk: Desk, row: protocol.Summary) -> dict[str, Any]:
 
 async def _title(desk: Desk, id: str) -> str:
     """Read from the journal and kept nowhere else, so that a redaction erases it."""
-    records = await desk.runtime._store.read(id, 1, 1)
     try:
-        first = decode(records[0]) if records else None
+        records = await desk.records(id, 0, 2)
+        first = decode(records[1]) if len(records) > 1 else None
     except StoreError:  # One damaged journal must not hide the list.
         return ""
     if not isinstance(first, Received):
@@ -128,7 +130,7 @@ async def status(desk: TheDesk, id: Id) -> Response:
 
 @router.get("/conversations/{id}/summary", response_model=body.Conversation)
 async def summary(desk: TheDesk, id: Id) -> Response:
-    """The conversation's row in the list. It costs the same however long the journal is."""
+    """The conversation's row in the list. Unless it waits or was redacted, only its first events are read."""
     return show.as_json(await _row(desk, await desk.readable(id)))
 
 
@@ -141,7 +143,7 @@ async def events(
     store, size = desk.runtime._store, 0
     shown: list[dict[str, Any]] = []
     while len(shown) < limit and size < PAGE_BYTES:
-        records = await store.read(id, after + len(shown), min(_CHUNK, limit - len(shown)))
+        records = await desk.records(id, after + len(shown), min(_CHUNK, limit - len(shown)))
         for record in records:
             if size < PAGE_BYTES:
                 shown.append(show.event(desk, decode(record)))
@@ -183,7 +185,23 @@ async def read_step(desk: TheDesk, id: Id, seq: Annotated[int, Path(ge=1, le=bod
 async def read_file(desk: TheDesk, id: Id, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
     """An attachment's bytes. They always come as a download, so a browser never runs them."""
     await desk.readable(id)
-    data = (await desk.runtime._store.blobs(id, [digest])).get(digest)
+    allowed = desk.reviews or await _is_shown(desk, id, digest)
+    data = (await desk.runtime._store.blobs(id, [digest])).get(digest) if allowed else None
     if data is None:
         raise NotFound(f"conversation {id!r} has no file with that digest.")
+    if sha256(data).hexdigest() != digest:
+        raise StoreError(f"a file of {id!r} does not match its digest. Run `segue verify` on it.")
     return Response(data, media_type="application/octet-stream", headers={"Content-Disposition": "attachment"})
+
+
+async def _is_shown(desk: Desk, id: str, digest: str) -> bool:
+    """Whether an event shows this caller that attachment. Instructions are stored by digest too, and can be guessed."""
+    after, named = 0, digest.encode()
+    while records := await desk.records(id, after, _CHUNK):
+        for record in records:
+            content = show.event(desk, decode(record)).get("content", "") if named in (record.body or b"") else ""
+            if not isinstance(content, str) and any(part.get("digest") == digest for part in content):
+                return True
+        after = records[-1].seq
+        await asyncio.sleep(0)
+    return False

@@ -1,5 +1,6 @@
 """Turns, pauses and events, as one caller is shown them."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -14,6 +15,10 @@ from ._access import Desk
 _NEVER = ("opaque", "selection", "nonce", "conversation")
 _WRITTEN_FOR_MODELS = ("instructions", "tools", "note", "notes", "notice", "correction", "metadata")
 _SKILL_TOOLS = ("load_skill", "read_skill_file")
+# `describe` puts the type of an exception that is not segue's own before its words. Results, failures and pauses quote
+# one another, and stored journals do not mark where, so this finds the first such type. A result opens with "Error: ".
+_QUOTED = re.compile(r"(?:: |\braise[sd] )\w+: ")
+_WITHHELD = "its words are shown to reviewers alone."
 _encode = msgspec.json.Encoder(enc_hook=lambda value: to_jsonable_python(value, serialize_unknown=True)).encode
 
 
@@ -25,12 +30,30 @@ def as_json(value: Any, status: int = 200) -> Response:
     return Response(_encode(value), status, media_type="application/json")
 
 
+def _quoting(desk: Desk, text: str) -> str:
+    """`text` without the words of an exception from the app's code, which may name its files, hosts and customers."""
+    found = None if desk.reviews else _QUOTED.search(text)
+    return text if found is None else text[: found.end()] + _WITHHELD
+
+
+def failure(desk: Desk, text: str) -> str:
+    """As `_quoting`, for a text that may open with the exception."""
+    return _quoting(desk, f": {text}")[2:]
+
+
+def reason(desk: Desk, waiting: Pause) -> str:
+    """A doubt or a ladder's question may quote an exception. An agent's own question is left whole."""
+    quotes = waiting.kind == "in_doubt" or waiting.reason.startswith(f"{waiting.path[-1]} failed: ")
+    return _quoting(desk, waiting.reason) if quotes else waiting.reason
+
+
 def pause(desk: Desk, owner: str, waiting: Pause) -> dict[str, Any]:
-    return {**msgspec.structs.asdict(waiting), "verbs": desk.verbs(owner, waiting)}
+    return {**msgspec.structs.asdict(waiting), "reason": reason(desk, waiting), "verbs": desk.verbs(owner, waiting)}
 
 
 def turn(desk: Desk, owner: str, result: Turn) -> dict[str, Any]:
     shown = {name: getattr(result, name) for name in result.__dataclass_fields__}
+    shown["reason"] = failure(desk, result.reason)
     return {**shown, "state": dict(result.state), "pending": [pause(desk, owner, each) for each in result.pending]}
 
 
@@ -46,4 +69,18 @@ def event(desk: Desk, given: ev.Event) -> dict[str, Any]:
             shown.pop("content", None)
         for name in _WRITTEN_FOR_MODELS:
             shown.pop(name, None)
+        shown |= _without_exceptions(desk, given, shown)
     return shown
+
+
+def _without_exceptions(desk: Desk, given: ev.Event, shown: dict[str, Any]) -> dict[str, Any]:
+    match given:
+        case ev.Settled(error=True) | ev.Late(error=True) if isinstance(shown.get("content"), str):
+            return {"content": _quoting(desk, shown["content"])}
+        case ev.Failed():
+            return {"error": failure(desk, given.error)}
+        case ev.Ended() | ev.Guarded(by="") if given.reason:  # A guard that raised has given no ruling of its own.
+            return {"reason": failure(desk, given.reason)}
+        case ev.Paused():
+            return {"pause": {**shown["pause"], "reason": reason(desk, given.pause)}}
+    return {}
