@@ -37,12 +37,14 @@ def _covers(state: State, grant: Grant, above: list[Call]) -> bool:
         return same_turn
     if verdict == "did_not_happen":
         return same_turn and above[0].name == decided.name
-    beside = next((call for call in above if call.frame is decided.frame), None)
-    if beside is None:
-        return False
-    if decided.place:  # A flow takes its later steps because this one was let through.
-        return same_turn and (beside is decided or after(beside.place, decided.place))
-    return beside is decided or _moved_away(grant)
+    if decided in above:
+        return True
+    step: Call | None = decided
+    while same_turn and step is not None and step.place:  # A flow takes its later steps because this one went through.
+        if any(call.frame is step.frame and after(call.place, step.place) for call in above):
+            return True
+        step = step.frame.call
+    return any(call.frame is decided.frame for call in above) and _moved_away(grant)
 
 
 def _moved_away(grant: Grant) -> bool:

@@ -226,13 +226,16 @@ class Runtime:
         return turns
 
     async def prune(self, older_than: float | timedelta, *, redact: bool = False) -> list[str]:
-        """Delete, or redact, each conversation that has been idle for so many seconds. Open turns are spared."""
+        """Delete, or redact, each conversation that has been idle for so many seconds.
+
+        Those with an open turn or a doubt are spared.
+        """
         seconds = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
         if not isinstance(seconds, (int, float)) or not seconds >= 0:
             raise InvalidInput(f"older_than={older_than!r} must be a timedelta or a number of seconds, 0 or more.")
         pruned = []
         async for row in self._scan(Query(before=(time() - seconds, ""))):
-            if row.status in ("running", "paused") or (redact and not row.turns):
+            if row.status in ("running", "paused") or row.pending or (redact and not row.turns):
                 continue
             hold = Hold(self, row.id)
             try:
