@@ -6,6 +6,7 @@ from ._kernel.events import (
     Called,
     Cancelled,
     Climbed,
+    Concluded,
     Decided,
     Delegated,
     Delta,
@@ -32,6 +33,7 @@ from ._kernel.events import (
     Spent,
     Started,
     Summarized,
+    Withheld,
 )
 
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "Called",
     "Cancelled",
     "Climbed",
+    "Concluded",
     "Decided",
     "Delegated",
     "Delta",
@@ -66,4 +69,5 @@ __all__ = [
     "Spent",
     "Started",
     "Summarized",
+    "Withheld",
 ]

@@ -291,7 +291,9 @@ class Tracker:
 
     def _on_replied(self, event: ev.Replied) -> None:
         self._made.update((call.id, call) for call in event.calls)
-        if span := self._answered(event, event.tokens):
+        if (span := self._answered(event, event.tokens)) and event.finish == "error":
+            self._models[event.frame] = span  # The next event says why it failed.
+        elif span:
             span.facts |= {"answered_by": event.model, "finish": event.finish}
             calls = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in event.calls]
             status = "corrected" if event.correction else "done"
@@ -299,6 +301,13 @@ class Tracker:
 
     def _on_summarized(self, event: ev.Summarized) -> None:
         self._end(self._answered(event, event.tokens), "done")
+
+    def _on_withheld(self, event: ev.Withheld) -> None:
+        self._end(self._models.pop(event.frame, None), "failed", error=event.reason)
+        self._note("attachment withheld", self._seat(event), event, ", ".join(each[:12] for each in event.digests))
+
+    def _on_concluded(self, event: ev.Concluded) -> None:
+        self._seat(event).content["answer"] = event.text
 
     def _on_moved(self, event: ev.Moved) -> None:
         seat, made = self._seat(event), self._made.get(event.call)

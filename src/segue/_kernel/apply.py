@@ -110,7 +110,27 @@ def _replied(state: State, event: ev.Replied) -> None:
         _open_batch(state, frame, event.calls)
     else:
         frame.strikes = 0
-        frame.outcome = Outcome(event.text, said=True, returns=frame.call is not None and len(frame.stack) > 1)
+        frame.outcome = Outcome(
+            event.text, False, "answer", True, frame.call is not None and len(frame.stack) > 1, event.finish
+        )
+
+
+def _concluded(state: State, event: ev.Concluded) -> None:
+    frame = state.frames[event.frame]
+    frame.strikes = 0
+    frame.outcome = Outcome(event.text, said=True, returns=frame.call is not None and len(frame.stack) > 1)
+
+
+def _withheld(state: State, event: ev.Withheld) -> None:
+    frame = state.frames[event.frame]
+    agent = frame.stack[-1].agent
+    frame.withheld |= {(agent, digest) for digest in event.digests}
+    frame.refused_at = len(frame.history)
+    frame.window.readers.pop(agent, None)
+    for seat in frame.stack:
+        for each in (seat, seat.lender, seat.via.seat if seat.via else None):  # the floor may go back to these
+            if each is not None:
+                each.window.readers.pop(agent, None)
 
 
 def _routed(state: State, event: ev.Routed) -> None:
@@ -338,6 +358,8 @@ _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Asked: _asked,
     ev.Replied: _replied,
     ev.Summarized: _summarized,
+    ev.Withheld: _withheld,
+    ev.Concluded: _concluded,
     ev.Called: _called,
     ev.Started: _started,
     ev.Delegated: _delegated,

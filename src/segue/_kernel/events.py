@@ -214,6 +214,19 @@ class Summarized(Event):
     selection: Selection | None = None
 
 
+class Withheld(Event):
+    """A provider refused a request. In this frame, the agent reads a line of text in place of these attachments."""
+
+    digests: tuple[str, ...]
+    reason: str = ""
+
+
+class Concluded(Event):
+    """An agent had nothing to add to its calls' results, so `text`, which it said beside the calls, is its answer."""
+
+    text: str
+
+
 class Called(Event):
     """A flow took a step. `place` is where the step stands in the flow's tree of awaits."""
 
@@ -420,5 +433,5 @@ class Erased(Event):
 Stored = (
     Opened | Redacted | Forked | Renamed | Received | Began | Resumed | Cancelled | Ended | Routed | Guarded | Asked
     | Replied | Summarized | Called | Started | Delegated | Settled | Late | Paused | Decided | Joined | Moved
-    | Finished | Failed | Climbed | Spent | Emitted
+    | Finished | Failed | Climbed | Spent | Emitted | Withheld | Concluded
 )  # fmt: skip

@@ -66,6 +66,8 @@ class Outcome(Struct, frozen=True, gc=False):
     said: bool = False
     returns: bool = False
     """It ends the detour on top of the stack, and not the frame."""
+    finish: str = "stop"
+    """Why the model stopped, where it is a reply."""
 
 
 class Call(Struct, eq=False):
@@ -174,6 +176,10 @@ class Frame(Struct, eq=False):
     routing: bool = False
     compacted: bool = False
     """History was summarised since the last reply."""
+    withheld: frozenset[tuple[str, str]] = frozenset()
+    """The attachments that models have refused, as an agent's name and a digest."""
+    refused_at: int = -1
+    """The length of history at the latest refusal."""
     flow: str | None = None
     stirred: bool = False
     """The flow has something new to look at."""

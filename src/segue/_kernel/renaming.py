@@ -51,6 +51,7 @@ class _Renamer:
 
     def frame(self, frame: Frame) -> None:
         frame.history[:] = map(self.message, frame.history)
+        frame.withheld = frozenset((self.name(agent), digest) for agent, digest in frame.withheld)
         seats = list(frame.stack)
         windows = {frame.window}
         while seats:

@@ -3,10 +3,11 @@
 from msgspec.structs import replace
 
 from .._kernel import events as ev
-from .._kernel.errors import ContextTooLong, describe
+from .._kernel.errors import ContextTooLong, ModelError, describe
 from .._kernel.frames import Frame
 from .._kernel.messages import Message
 from .._team.members import Blob, Member, Offer, instructions_for
+from .._team.prose import Hush
 from .._team.values import OutputType
 from ..models._protocol import Request
 from ..views._lens import Lens, read
@@ -14,9 +15,10 @@ from .compacting import compact_if_long, shrink, summarize
 from .consulting import OutOfTime, Unanswered, consult, keep, reserve
 from .guarding import screen_input
 from .lookup import member_of, reply_type
-from .replies import take_reply
+from .replies import needs_enforcing, take_reply
 from .routing import route
 from .run import Run, interrupted
+from .withholding import blames_attachment, withhold
 
 LAST_CALL = "Stop working now, because {}. Call nothing. Tell the user what was done, and what was not."
 
@@ -63,21 +65,25 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
     lens = read(frame)
     if lens.unloaded:
         await _load(run, lens)
-    meters, too_long = frame.meters, None
+    meters, refusal, compacted = frame.meters, None, frame.compacted
     if waiting := run.enter(meters):
         await waiting
     try:
         last = reserve(run, frame, frame.call is None)
         request, asked = _request(run, frame, member, offer, instructions, output, lens, last)
         reply = await consult(run, frame, member.provider, request, asked, last)
-    except ContextTooLong as error:
-        too_long = error
+    except ModelError as error:
+        refusal = error
     finally:
         run.leave(meters)
-    if too_long is None:
+    if refusal is None:
         await take_reply(run, frame, member, offer, request, reply, output, last)
-    elif frame.compacted or not await shrink(run, frame, member):
-        raise too_long
+    elif isinstance(refusal, ContextTooLong):
+        # A summary cannot help where the message to be answered has a document that is too long by itself.
+        if (compacted or not await shrink(run, frame, member)) and not withhold(run, frame, request, refusal):
+            raise refusal
+    elif not (blames_attachment(refusal) and withhold(run, frame, request, refusal)):
+        raise refusal
 
 
 async def _load(run: Run, lens: Lens) -> None:
@@ -103,7 +109,7 @@ def _request(
     request.profile = member.profile
     if output is not None:
         request.output = output.spec
-    if last or member.forced == "none":
+    if last or member.forced == "none" or (frame.strikes and needs_enforcing(frame, member)):
         request.tools, request.withheld, request.tool_choice = (), offer.specs, "none"
     elif member.forced and seat.fresh and not seat.moves_off:
         possible = member.forced in offer.actions or (member.forced == "required" and offer.specs)
@@ -120,4 +126,6 @@ def _request(
     if (on_delta := run.on_delta) is not None and not member.guards["output"]:
         path, frame_id, id = frame.path, frame.frame_id, run.id
         request.on_text = lambda text: on_delta(ev.Delta(text, path=path, frame=frame_id, conversation=id))
+        if offer.specs:
+            request.on_text = Hush(request.on_text)
     return request, asked

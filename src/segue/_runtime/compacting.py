@@ -90,8 +90,7 @@ def _split(frame: Frame, count: int, room: int | None) -> tuple[list[Message], l
     return old, pinned + messages[start:]
 
 
-def _transcript(agent: str, messages: list[Message]) -> str:
-    lens = Lens(agent)
+def _transcript(lens: Lens, messages: list[Message]) -> str:
     for message in messages:
         lens.feed(message)
     return "\n".join(message.text if message.kind == "note" else relay(message) for message in lens.messages)
@@ -101,7 +100,7 @@ async def _summarize(
     run: Run, frame: Frame, member: Member, old: list[Message], kept: list[Message], chunk: int | None
 ) -> bool:
     """False if the turn has no model call to spare for it."""
-    left, summary = _transcript(member.name, old), ""
+    left, summary = _transcript(Lens(member.name, frame.withheld), old), ""
     chunk = chunk or len(left)
     while left:
         earlier = f"A summary of what came first:\n{summary}\n\nWhat came next:\n" if summary else ""

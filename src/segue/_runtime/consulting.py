@@ -1,10 +1,14 @@
 """One model call: a place among the running leaves, a reservation against every budget, and a time limit."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from .._kernel import events as ev
+from .._kernel.budget import Meter
+from .._kernel.errors import ModelError
 from .._kernel.frames import Frame
+from .._kernel.messages import Tokens
 from .._team.members import Blob
 from ..models._protocol import Provider, Reply, Request
 from .run import Run
@@ -46,15 +50,23 @@ async def consult(run: Run, frame: Frame, provider: Provider, request: Request, 
     await run.clear_to_act()
     limit = run.time_limit(frame.meters)
     reply = provider.reply if run.placement is None else partial(run.placement.reply, run, frame, provider)
-    if limit is None:
-        return await reply(request)
-    seconds, meter = limit
+    try:
+        return await (reply(request) if limit is None else _timed(run, frame, partial(reply, request), *limit, last))
+    except ModelError as error:
+        if error.tokens != Tokens():
+            run.emit(frame, ev.Replied(tokens=error.tokens, finish="error"))
+        raise
+
+
+async def _timed(
+    run: Run, frame: Frame, reply: Callable[[], Awaitable[Reply]], seconds: float, meter: Meter, last: bool
+) -> Reply:
     if last:  # the time may be what ran out, so the answer gets a little of its own
         least, most = _LAST_ANSWER_SECONDS
         seconds = max(seconds, min(max(meter.limits.seconds or 0, least), most))
     try:
         async with asyncio.timeout(seconds) as timeout:
-            return await reply(request)
+            return await reply()
     except TimeoutError:
         if not timeout.expired():
             raise

@@ -14,6 +14,9 @@ from .merging import merge
 from .run import Run, interrupted
 from .transfers import with_tools_run
 
+CUT_OFF = "the answer was cut off by the model's length limit"
+_INCOMPLETE = f"[Incomplete: {CUT_OFF}.]"
+
 
 def end_turn(run: Run, status: Status, content: Content = "", json: bool = False, reason: str = "") -> None:
     root = run.state.root
@@ -33,7 +36,8 @@ async def finish(run: Run, frame: Frame) -> None:
             run.fail_frame(frame, ev.Failed(describe(error)), error)
             return
     if outcome.returns:
-        run.emit(frame, ev.Moved(move="return", to=frame.stack[-2].agent, content=outcome.content, status="complete"))
+        content = followed_by(outcome.content, _INCOMPLETE) if outcome.finish == "length" else outcome.content
+        run.emit(frame, ev.Moved(move="return", to=frame.stack[-2].agent, content=content, status="complete"))
     elif frame.call is not None:
         _answer(run, frame, frame.call, outcome)
     elif outcome.ended_by == "blocked":
@@ -41,7 +45,7 @@ async def finish(run: Run, frame: Frame) -> None:
     elif run.state.meter.spent:
         end_turn(run, "stopped", outcome.content, outcome.json, run.state.meter.describe())
     else:
-        end_turn(run, "done", outcome.content, outcome.json)
+        end_turn(run, "done", outcome.content, outcome.json, CUT_OFF if outcome.finish == "length" else "")
 
 
 async def _screened(run: Run, frame: Frame, outcome: Outcome) -> Outcome:
@@ -72,6 +76,8 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
         if problem and not (wanted.optional and not is_json):
             run.emit(frame, ev.Failed(f"the call ended with something that is not a valid {wanted.name}: {problem}"))
             return
+    if outcome.finish == "length" and (wanted is None or wanted.problem(content)):
+        content = followed_by(content, _INCOMPLETE)
     if bare_break:
         said = (m.text for m in reversed(frame.history[frame.turn_start :]) if m.role == "assistant" and not m.kind)
         content = next(filter(None, said), "")

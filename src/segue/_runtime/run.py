@@ -9,6 +9,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import partial
 from hashlib import sha256
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ from .._kernel.decide import Step, decide
 from .._kernel.errors import InvalidInput, StoreError
 from .._kernel.frames import Call, Frame, Node
 from .._team.context import Context
+from .threads import may_block, off_loop
 from .writer import Writer, stored_form
 
 if TYPE_CHECKING:
@@ -184,7 +186,7 @@ class Run:
 
     async def callback(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         await self.commit()
-        value = fn(*args, **kwargs)
+        value = await off_loop(partial(fn, *args, **kwargs)) if may_block(fn) else fn(*args, **kwargs)
         return await value if inspect.isawaitable(value) else value
 
     def cuts_off(self, call: Call) -> bool:

@@ -1,4 +1,4 @@
-"""Threads for sync tools.
+"""Threads for sync tools and callbacks.
 
 The standard pools will not do: they queue past a few dozen threads, which would serialise a fan-out, and they keep a
 process from exiting while a tool hangs.
@@ -6,6 +6,7 @@ process from exiting while a tool hangs.
 
 import asyncio
 import contextvars
+import inspect
 import os
 import threading
 from collections.abc import Callable
@@ -68,3 +69,18 @@ def in_thread(fn: Callable[[], Any], late: Late) -> "asyncio.Future[tuple[Any, B
         threading.Thread(target=_serve, args=(jobs,), name="segue-tool", daemon=True).start()
     jobs.put(job)
     return future
+
+
+def may_block(fn: Callable[..., Any]) -> bool:
+    """Whether `fn` is sync code of the user's, which would hold up every conversation if it ran on the loop."""
+    if inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__):
+        return False
+    return not (getattr(fn, "__module__", None) or "").startswith("segue.")
+
+
+async def off_loop(fn: Callable[[], Any]) -> Any:
+    """Run `fn` in a thread. If the wait is cancelled, what it gives is dropped."""
+    value, error = await in_thread(fn, lambda value, error: None)
+    if error is not None:
+        raise error
+    return value

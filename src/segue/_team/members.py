@@ -13,6 +13,7 @@ from ..models._protocol import Profile, Provider
 from .agents import Agent
 from .guards import Guard, Stage
 from .links import RETURN, Action, Link, WayBack, check_gate, profile_of
+from .repair import takes_only_text
 from .signatures import check_callback
 from .tools import Condition, Tool, Toolset
 from .values import OutputType, output_type
@@ -38,6 +39,7 @@ class Offer:
         self.actions = {action.name: action for action in actions}
         self.specs = tuple(action._spec for action in actions)
         self.moves = tuple(spec for spec in self.specs if spec.kind in MOVES)
+        self.textual = {spec.name for spec in self.specs if takes_only_text(spec.parameters)}
         stored = [{"name": s.name, "description": s.description, "parameters": s.parameters} for s in self.specs]
         self.blob = Blob(encode(repaired(stored)).decode())
 

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._kernel.codec import encode
-from .._kernel.content import Content, Media, Part, Text, parts_of, with_text
+from .._kernel.content import Content, Media, Part, Text, parts_of, text_of, with_text
 from .._kernel.frames import Frame
 from .._kernel.messages import MOVES, Message
 from .._kernel.selection import spoken
@@ -45,6 +45,11 @@ def relay(message: Message, traffic: bool = True) -> str:
     return fence(author, f"{'error from' if message.error else 'result of'} {message.tool}", text)
 
 
+def _left_out(part: Media) -> Text:
+    about = html.escape(" ".join(f"{part.name} {part.media_type}".split())[:200], quote=False) or "no name"
+    return Text(f"[An attachment ({about}) is left out here, because your model refused it. You cannot see it.]")
+
+
 def size_of(message: Message) -> int:
     content = message.content
     if isinstance(content, str):
@@ -57,17 +62,19 @@ def size_of(message: Message) -> int:
 
 
 class Lens:
-    def __init__(self, agent: str) -> None:
+    position = 0
+    _held: Message | None = None
+    _sized = (0, 0)
+
+    def __init__(self, agent: str, withheld: frozenset[tuple[str, str]] = frozenset()) -> None:
         self.agent = agent
+        self._withheld = withheld
         self.messages: list[Message] = []
-        self.position = 0
         self.cache: dict[Any, Any] = {}
         self.unloaded: list[int] = []
         """Places in `messages` whose attachments have only their digests."""
-        self._held: Message | None = None
         self._results: dict[str, Message | None] = {}
         self._span: list[Message] = []
-        self._sized = (0, 0)
 
     @property
     def size(self) -> int:
@@ -99,8 +106,19 @@ class Lens:
         if not self.messages and message.role != "user":
             self._note("(Earlier messages are left out.)", None)
         if not isinstance(message.content, str):
+            message = self._without_refused(message)
             self.unloaded.append(len(self.messages))
         self.messages.append(message)
+
+    def _without_refused(self, message: Message) -> Message:
+        parts = tuple(
+            _left_out(part) if isinstance(part, Media) and (self.agent, part.digest) in self._withheld else part
+            for part in message.parts
+        )
+        if parts == message.parts:
+            return message
+        content = parts if any(isinstance(part, Media) for part in parts) else text_of(parts)
+        return replace(message, content=content, origin=message.origin or message)
 
     def _note(self, content: Content, origin: Message | None) -> None:
         self._add(Message("user", content, origin.author if origin else "", "note", origin=origin))
@@ -173,7 +191,7 @@ def read(frame: Frame) -> Lens:
     window, history = seat.window, frame.history
     lens: Lens | None = window.readers.get(seat.agent)
     if lens is None:
-        lens = window.readers[seat.agent] = Lens(seat.agent)
+        lens = window.readers[seat.agent] = Lens(seat.agent, frame.withheld)
         lens.position = window.start
         for message in window.seed:
             lens.feed(message)
