@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from segue import Agent, Runtime, TurnFailed
 from segue._audit import tracing
 from segue._stores import open_store
+from segue.models import Reply, Tokens
 from segue.otel import Tracing
 from segue.testing import FunctionModel, Script, call
 from tests.support.audited import converse, refund
@@ -156,3 +157,22 @@ async def test_an_exporter_that_hangs_holds_up_neither_turns_nor_closing(monkeyp
         assert (await converse(open_store(None), observers=[Tracing(Stuck())])).text == "Anything else?"
     finally:
         released.set()
+
+
+async def test_a_model_span_has_its_cache_writes_its_served_model_and_the_end_of_its_input():
+    def clock() -> str:
+        return "noon"
+
+    store, served = open_store(None), Reply("Noon.", tokens=Tokens(900, 2, cache_written=800), model="dated")
+    agent, model = Agent("a", tools=[clock]), Script(a=["Hi", "Hi", call("clock"), served])
+    async with Runtime(agent, model=model, store=store) as runtime:
+        for text in ("x" * 20_000, "Hello"):
+            await runtime.conversation("c").send(text)
+    exporter = InMemorySpanExporter()
+    async with Runtime(agent, model=model, store=store, observers=[Tracing(exporter, content=True)]) as runtime:
+        await runtime.conversation("c").send("Time?")
+    told = [span.attributes for span in exporter.get_finished_spans() if span.name.startswith("chat")][-1]
+    assert (told["gen_ai.usage.cache_creation.input_tokens"], told["gen_ai.response.model"]) == (800, "dated")
+    read = json.loads(told["gen_ai.input.messages"])
+    assert [message["role"] for message in read] == ["assistant", "user", "assistant", "user", "assistant", "tool"]
+    assert read[-1]["parts"] == [{"type": "tool_call_response", "id": read[-2]["parts"][0]["id"], "response": "noon"}]

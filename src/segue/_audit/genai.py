@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .spans import Span
+from .._kernel.messages import Message
+from .spans import Span, words
 from .trace import compact, present
 
 MAX_CHARS = 16_000
@@ -49,6 +50,7 @@ def _operation(span: Span, content: bool) -> tuple[str, str, dict[str, Any]]:
             "gen_ai.provider.name": _PROVIDERS.get(prefix, prefix),
             "gen_ai.request.model": model or name,
             "gen_ai.response.model": answered.removeprefix(f"{prefix}:"),
+            "gen_ai.usage.cache_creation.input_tokens": facts.get("cache_written"),
             "gen_ai.response.finish_reasons": finish and (finish,),
         }  # fmt: skip
     if span.status == "reused":  # A backend would count an `execute_tool` as another run.
@@ -66,22 +68,42 @@ def _content(span: Span) -> dict[str, str]:
     said, attributes = present(span.content), {}
     if span.kind in ("turn", "model"):
         if "message" in said:
-            attributes["gen_ai.input.messages"] = _message("user", said.pop("message"), [])
+            attributes["gen_ai.input.messages"] = compact([_message("user", said.pop("message"), [])])
+        if "given" in said:
+            attributes["gen_ai.input.messages"] = compact(_latest(said.pop("given")))
         text, calls = said.pop("answer", "") or said.pop("text", ""), said.pop("calls", [])
         if text or calls:
             finish = "tool_call" if calls else span.facts.get("finish", "stop")
-            attributes["gen_ai.output.messages"] = _message("assistant", text, calls, finish_reason=finish)
+            attributes["gen_ai.output.messages"] = compact([_message("assistant", text, calls, finish_reason=finish)])
     for name, value in said.items():
         standard = "call" in span.facts and name in ("arguments", "result")
         attributes[f"gen_ai.tool.call.{name}" if standard else f"segue.{name}"] = compact(value)[:MAX_CHARS]
     return attributes
 
 
-def _message(role: str, text: str, calls: list[dict[str, Any]], **more: str) -> str:
+def _latest(messages: list[Message]) -> list[dict[str, Any]]:
+    """The end of a request. All of it on every span would grow with the square of a conversation's length."""
+    kept: list[dict[str, Any]] = []
+    room = MAX_CHARS
+    for message in reversed(messages):
+        text = words(message.content)
+        each = _message(
+            message.role, text, [{"id": c.id, "name": c.name, "arguments": c.arguments} for c in message.calls]
+        )
+        if message.role == "tool":
+            each["parts"] = [{"type": "tool_call_response", "id": message.call_id, "response": text[:MAX_CHARS]}]
+        room -= len(compact(each))
+        if kept and room < 0:
+            break
+        kept.append(each)
+    return kept[::-1]
+
+
+def _message(role: str, text: str, calls: list[dict[str, Any]], **more: str) -> dict[str, Any]:
     parts = [{"type": "text", "content": text[:MAX_CHARS]}] if text else []
     for call in calls:
         written = compact(call["arguments"])
         parts.append(
             {"type": "tool_call", **call} | ({"arguments": written[:MAX_CHARS]} if len(written) > MAX_CHARS else {})
         )
-    return compact([{"role": role, "parts": parts, **more}])
+    return {"role": role, "parts": parts, **more}

@@ -287,6 +287,8 @@ class Tracker:
         if span is not None:
             used = (tokens.input, tokens.output, tokens.cached, tokens.reasoning, tokens.usd)
             span.use(**dict(zip(USAGE[2:], used, strict=True)))
+            if tokens.cache_written:
+                span.facts["cache_written"] = tokens.cache_written
         return span
 
     def _on_replied(self, event: ev.Replied) -> None:

@@ -93,27 +93,28 @@ def _replay(id: str, records: Sequence[Record]) -> tuple[Step, tuple[str, str]]:
     state = session.state
     for record in records[:-1]:
         if record.kind == "asked":
-            _read(state, decode(record))  # a lens keeps what it added to earlier requests
+            messages_for(state, decode(record))  # a lens keeps what it added to earlier requests
         session.fold(record)
     event = decode(records[-1], id)
     frame = state.frames.get(event.frame, state.root)
-    before, messages = frame.data, _read(state, event)
+    before, messages = frame.data, messages_for(state, event)
     session.fold(records[-1])
     after = state.frames.get(event.frame, frame).data
     step = Step(event, None, diff(before, after), before, after, state.root.names, state.status)
     if not isinstance(event, ev.Asked):
         return step, ("", "")
     messages = [replace(message, origin=None, _facts=None) for message in messages]
-    if event.note:
-        messages.append(Message("user", event.note, kind="note"))
     agent = frame.stack[-1].agent
     step.given = Given(agent, event.model, "", [], event.choice, messages, event.summary)
     return step, (event.instructions, "") if event.summary else state.prompts.get(agent, ("", ""))
 
 
-def _read(state: State, event: ev.Event) -> list[Message]:
+def messages_for(state: State, event: ev.Event) -> list[Message]:
+    """What a model read, if `event` asks one. `state` is the fold of all that comes before it."""
     frame = state.frames.get(event.frame)
-    return read(frame).messages if isinstance(event, ev.Asked) and frame is not None and frame.stack else []
+    if not isinstance(event, ev.Asked) or frame is None or not frame.stack:
+        return []
+    return read(frame).messages + ([Message("user", event.note, kind="note")] if event.note else [])
 
 
 def as_sections(step: Step) -> list[tuple[str, str]]:

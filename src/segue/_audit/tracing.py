@@ -18,15 +18,20 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, set_span_in_context
 
+from .._kernel.apply import apply
 from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._kernel.errors import DefinitionError
+from .._kernel.events import Asked, Event
+from .._kernel.frames import State
 from .._runtime.observing import Follower
 from .._stores.protocol import Store
 from .genai import translate
 from .spans import Span, Tracker
+from .step import messages_for
 
 MAX_CONVERSATIONS = 4096
+MAX_FOLDS = 256
 MAX_QUEUE = 16_384
 FLUSH_SECONDS = 3.0
 _ERRORS = ("failed", "unknown")
@@ -43,6 +48,22 @@ class _Ids(IdGenerator, threading.local):
 
     def generate_span_id(self) -> int:
         return self.span
+
+
+class _Reader(Tracker):
+    """Folds the journal too, so that a model's span can say what the model read."""
+
+    def __init__(self) -> None:
+        super().__init__(_ignore)
+        self._state = State()
+
+    def feed(self, event: Event) -> None:
+        given = messages_for(self._state, event)
+        apply(self._state, event)
+        self._state.ready.clear()
+        super().feed(event)
+        if isinstance(event, Asked) and not event.summary:
+            self._models[event.frame].content["given"] = given
 
 
 class Tracing(Follower):
@@ -87,7 +108,7 @@ class Tracing(Follower):
             earlier = await store.read(id, 0, known) if known else []
             if len(earlier) != known:
                 return  # it has been deleted since
-            tracker = _caught_up(earlier)
+            tracker = _caught_up(earlier, self._content)
         # A fork's first commit starts with copies, whose spans belong to the source.
         copied = max((record.seq for record in records if record.kind == "forked"), default=0)
         for record in records:
@@ -96,7 +117,7 @@ class Tracing(Follower):
         tracker.closed = _ignore
         with self._lock:
             self._trackers[store, id] = tracker
-            if len(self._trackers) > MAX_CONVERSATIONS:
+            if len(self._trackers) > (MAX_FOLDS if self._content else MAX_CONVERSATIONS):
                 del self._trackers[next(iter(self._trackers))]
 
     def _send(self, id: str, tracker: Tracker, span: Span) -> None:
@@ -139,11 +160,11 @@ def _ignore(span: Span) -> None:
     pass
 
 
-def _caught_up(records: Sequence[Record]) -> Tracker:
-    tracker = Tracker(_ignore)
+def _caught_up(records: Sequence[Record], content: bool) -> Tracker:
+    tracker = _Reader() if content else Tracker(_ignore)
     began = max((record.seq for record in records if record.kind == "began"), default=0)
     for record in records:
-        if record.seq >= began or record.kind in _OUTLAST_A_TURN:
+        if content or record.seq >= began or record.kind in _OUTLAST_A_TURN:
             tracker.feed(decode(record))
     return tracker
 

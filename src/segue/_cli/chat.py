@@ -160,6 +160,8 @@ class Chat:
             report(self._turn, self._driver.hints, self._errors)
         elif self._turn.status == "cancelled":
             self._screen.note("the turn was cancelled")
+        elif self._turn.status == "done" and self._turn.reason:
+            self._screen.note(self._turn.reason)
 
     def _read(self, label: str, *, optional: bool = False) -> str:
         prompt = f"[{trail(self._turn.stack)}] you: " if label == "you" else f"{label}: "

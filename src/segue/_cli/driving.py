@@ -166,4 +166,6 @@ def report(turn: Turn, hints: Hints, screen: Screen) -> None:
         for limit in ("model_calls", "tool_calls", "tokens", "usd", "seconds", "transfers", "depth"):
             if f"({limit}=" in turn.reason:
                 screen.line(f"To allow more: {hints.command('resume', id, '--' + limit.replace('_', '-'), 'N')}")
+    elif turn.status == "done" and turn.reason:
+        screen.line(f"Incomplete: {one_line(turn.reason)}.", "yellow")
     screen.line(f"{turn.status} · floor: {one_line(turn.agent)} · conversation: {one_line(id)}", "dim")

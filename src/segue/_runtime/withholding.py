@@ -4,7 +4,7 @@ import re
 
 from .._kernel import events as ev
 from .._kernel.content import Media
-from .._kernel.errors import AttachmentRefused, ModelError
+from .._kernel.errors import AttachmentRefused, ModelError, describe
 from .._kernel.frames import Frame
 from .._kernel.messages import Message
 from ..models._protocol import Request
@@ -37,7 +37,7 @@ def withhold(run: Run, frame: Frame, request: Request, error: ModelError) -> boo
     else:  # One at a time, a model that cannot see would cost a call for each.
         digests = list(new)
     if digests:
-        run.emit(frame, ev.Withheld(tuple(digests), str(error)))
+        run.emit(frame, ev.Withheld(tuple(digests), describe(error)))
     return bool(digests)
 
 

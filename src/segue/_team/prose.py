@@ -23,6 +23,7 @@ _MARKED = re.compile(
     re.IGNORECASE,
 )
 _PYTHONIC = re.compile(r"[\s`\[]*+(?:(?:python|json)\n)?([\w.-]++)(?:\(.*\)|\s*+\{.*\})[\s`\]]*", re.DOTALL)
+_BEGUN = re.compile(r"""\{\s*+["']name["']:\s*+["']([^"']{1,200})["'],\s*+["'](?:arguments|parameters)["']""")
 _NAMES = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENTS = ("arguments", "parameters", "args", "input", "action_input")
 _CALL_KEYS = {*_NAMES, *_ARGUMENTS, "id", "type"}
@@ -90,8 +91,8 @@ def written_calls(text: str, tools: Collection[str], output: OutputType | None) 
     known = any(name_meant(call.name, tools) in tools for call in calls)
     if alone and (known or not typed):
         return before.strip(), calls
-    pythonic = _PYTHONIC.fullmatch(text)
-    return ("", []) if marked or known or (pythonic and name_meant(pythonic[1], tools) in tools) else None
+    tried = None if typed else _PYTHONIC.fullmatch(text) or _BEGUN.search(text)
+    return ("", []) if marked or (known and not typed) or (tried and name_meant(tried[1], tools) in tools) else None
 
 
 def _as_calls(value: Any, tools: Collection[str]) -> list[RawCall]:

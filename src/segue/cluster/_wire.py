@@ -12,6 +12,7 @@ from .._kernel import events as ev
 from .._kernel.codec import repaired
 from .._kernel.errors import ModelError, SegueError, StoreError, describe, words_of
 from .._kernel.masking import masked
+from .._kernel.messages import Tokens
 from .._kernel.writes import Data
 from .._runtime.commands import Command
 from .._runtime.turn import Turn
@@ -52,6 +53,8 @@ class Fault(Struct):
     text: str
     described: str
     status: int | None = None
+    tokens: Tokens = Tokens()
+    digests: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, error: BaseException) -> "Fault":
@@ -59,9 +62,12 @@ class Fault(Struct):
         if isinstance(error, SegueError):
             kind = next(base for base in kind.__mro__ if base.__module__ == errors.__name__)
         name = kind.__name__ if kind.__module__ in (errors.__name__, "builtins") else ""
-        return cls(
-            name, masked(words_of(error)), describe(error), error.status if isinstance(error, ModelError) else None
-        )
+        fault = cls(name, masked(words_of(error)), describe(error))
+        if isinstance(error, ModelError):
+            fault.status, fault.tokens = error.status, error.tokens
+        if isinstance(error, errors.AttachmentRefused):
+            fault.digests = error.digests
+        return fault
 
     def error(self) -> Exception:
         kind = getattr(errors, self.kind, None) or getattr(builtins, self.kind, None)
@@ -69,7 +75,9 @@ class Fault(Struct):
             with suppress(TypeError):
                 error = kind(self.text)
                 if isinstance(error, ModelError):
-                    error.status = self.status
+                    error.status, error.tokens = self.status, self.tokens
+                if isinstance(error, errors.AttachmentRefused):
+                    error.digests = self.digests
                 if describe(error) == self.described:
                     return error
         return SegueError(self.described)

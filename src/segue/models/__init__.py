@@ -1,10 +1,12 @@
 """Models: `Model` adds settings to a name, and the rest is what you need to write a `Provider` of your own."""
 
+from .._kernel.errors import AttachmentRefused
 from .._kernel.messages import Message, Opaque, Tokens, ToolCall
 from ._model import Model
 from ._protocol import OutputSpec, Provider, RawCall, Reply, Request, ToolSpec
 
 __all__ = [
+    "AttachmentRefused",
     "Message",
     "Model",
     "Opaque",

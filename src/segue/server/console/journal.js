@@ -113,6 +113,10 @@ export class Journal {
     for (const call of event.calls ?? []) this.#open(event, call);
   }
 
+  _withheld(event) {
+    this.#note(event, "alert", `The model of ${event.agent} refused an attachment, and goes on without it`);
+  }
+
   _routed(event) {
     if (event.call) this.#open(event, { ...event.call, routed: true });
   }
@@ -169,6 +173,7 @@ export class Journal {
     this.draft = null;
     if (event.status === "paused") return;
     if (event.content && event.content !== this.#said) this.#push("agent", event, { content: event.content });
+    if (event.status === "done" && event.reason) this.#note(event, "alert", `Incomplete: ${event.reason}`);
     if (event.status === "done") return;
     const text = event.status === "cancelled" ? "The turn was cancelled" : `The turn ${event.status}: ${event.reason}`;
     this.#note(event, "alert", text, event.status === "failed" ? "error" : "");
