@@ -98,6 +98,9 @@ def _objection(request: Request, reply: Reply, text: str, output: OutputType | N
         wanted = "one of your tools" if request.tool_choice == "required" else request.tool_choice
         failure = f"it had to call a tool or make a move (tool_choice={request.tool_choice!r}), but called nothing"
         return f"You called nothing, so nothing happened. Call {wanted} now.", failure, 1
+    if reply.calls and output is not None:
+        failure = f"it made calls where it had to give a {output.name}"
+        return f"{_MISFIT}: it is a call. Answer again, with JSON alone.", failure, MAX_BAD_OUTPUTS
     if not text.strip():
         why = " before it reached its length limit. Raise max_tokens" if reply.finish == "length" else ""
         return _SAID_NOTHING, f"the model said nothing{why}", 1

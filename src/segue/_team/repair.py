@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+from .._kernel.codec import MAX_DEPTH
 from .._kernel.writes import Data
-from .values import MAX_DEPTH, from_json
+from .values import from_json
 
 _NAMESPACE = re.compile(r"^(functions?|tools?|default_api)[.:/]", re.IGNORECASE)
 _TRAILER = re.compile(r"(<\|.*|\(\)|:\d+)$", re.DOTALL)
