@@ -1,12 +1,14 @@
 """Records the fixtures of a new journal format. It refuses to touch those of a format that has them.
 
 SEGUE_TEST_POSTGRES=... python -m tests.formats.record        (needs pg_dump)
+python -m tests.formats.record NAME                           (kinds of event that were added within a format)
 """
 
 import asyncio
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import msgspec
@@ -16,6 +18,7 @@ from segue._kernel.chain import FORMAT
 from segue._stores import open_store
 from segue._stores.copy import copy
 from segue._stores.postgres.address import parse
+from segue.models import AttachmentRefused
 from segue.testing import Script, call
 from tests.formats.team import KEY, PICTURE, runtime
 from tests.support.postgres import fresh_store, server_url
@@ -92,6 +95,14 @@ async def record(store):
     await converse(store, "keyed", {"desk": ["Hello."]}, "Hello", chain_key=KEY)
 
 
+async def replies(store):
+    script = {"desk": [AttachmentRefused("too large"), ["It is filed.", call("archive")], "", ""]}
+    await converse(store, "replies", script, ["File this", PICTURE])
+
+
+LATER = {"replies": replies}
+
+
 async def reading(store):
     """All that a program can read of a store, as JSON."""
     async with Runtime(store=store) as reader:
@@ -113,15 +124,16 @@ async def dumped(path):
     return re.sub(r"^(--.*|\\.*|SET .*|)\n", "", dump, flags=re.MULTILINE).replace(schema, "fixture_schema")
 
 
-async def main():
-    path = HERE / f"format-{FORMAT}.sqlite"
+async def main(name=None):
+    path = HERE / (f"kinds-{name}.sqlite" if name else f"format-{FORMAT}.sqlite")
     if path.exists():
         raise SystemExit(f"{path.name} exists. A released format's fixtures never change.")
-    await record(path)
+    await (LATER[name] if name else record)(path)
     path.with_suffix(".json").write_text(json.dumps(await reading(path), ensure_ascii=False) + "\n")
-    path.with_suffix(".postgres.sql").write_text(await dumped(path))
+    if not name:
+        path.with_suffix(".postgres.sql").write_text(await dumped(path))
     Path(f"{path}-locks").unlink()
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(main(*sys.argv[1:]))

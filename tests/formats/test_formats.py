@@ -53,7 +53,8 @@ def within(now, then):
 
 def test_the_latest_fixture_holds_every_kind_of_event_and_of_open_pause():
     recorded = json.loads((HERE / f"format-{FORMAT}.json").read_text()).values()
-    kinds = {event["kind"] for each in recorded for event in each["events"]}
+    later = [each for path in HERE.glob("kinds-*.json") for each in json.loads(path.read_text()).values()]
+    kinds = {event["kind"] for each in (*recorded, *later) for event in each["events"]}
     assert kinds == {cls.kind for cls in typing.get_args(Stored)} | {"erased"}
     pauses = {pause["kind"] for each in recorded for pause in each["turn"]["pending"]}
     assert pauses == {"approval", "question", "in_doubt"}
@@ -61,6 +62,12 @@ def test_the_latest_fixture_holds_every_kind_of_event_and_of_open_pause():
 
 async def test_it_reads_as_it_did(store, recorded):
     assert within(await reading(store), recorded) == recorded
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("kinds-*.sqlite")), ids=lambda path: path.stem)
+async def test_kinds_of_event_that_came_later_in_a_format_read_as_they_did(path, tmp_path):
+    recorded = json.loads(path.with_suffix(".json").read_text())
+    assert within(await reading(shutil.copy(path, tmp_path)), recorded) == recorded
 
 
 async def test_it_verifies_and_traces(store, recorded):

@@ -103,15 +103,15 @@ def _request(
     lens: Lens,
     last: bool,
 ) -> tuple[Request, ev.Asked]:
-    seat = frame.stack[-1]
     asked = ev.Asked(member.provider.name)
-    request = Request(member.name, instructions.text, lens.messages[:], offer.specs, cache=lens.cache)
-    request.profile = member.profile
+    request = Request(
+        member.name, instructions.text, lens.messages[:], offer.specs, cache=lens.cache, profile=member.profile
+    )
     if output is not None:
         request.output = output.spec
     if last or member.forced == "none" or (frame.strikes and needs_enforcing(frame, member)):
         request.tools, request.withheld, request.tool_choice = (), offer.specs, "none"
-    elif member.forced and seat.fresh and not seat.moves_off:
+    elif member.forced and frame.stack[-1].fresh and not frame.stack[-1].moves_off:
         possible = member.forced in offer.actions or (member.forced == "required" and offer.specs)
         request.tool_choice = member.forced if possible else "auto"
     if last:

@@ -52,9 +52,8 @@ def check_call(id: str, raw: RawCall, offer: Offer, member: Member, moves_off: b
         return ToolCall(id, name, {}, problem=f"Not run: the arguments are not valid JSON ({error}). Try again.")
     action = offer.actions.get(name)
     if action is None:
-        name = name_meant(name, (*offer.actions, *member.actions))
-        action = offer.actions.get(name)
-    if action is None:
+        if (meant := name_meant(name, (*offer.actions, *member.actions))) != name:
+            return check_call(id, replace(raw, name=meant), offer, member, moves_off)
         known = member.actions.get(name)
         if moves_off and (name == RETURN or (known is not None and moves_floor(known))):
             return ToolCall(id, name, arguments, problem="Not taken: moves are off for now. Answer the user yourself.")
@@ -64,9 +63,10 @@ def check_call(id: str, raw: RawCall, offer: Offer, member: Member, moves_off: b
         action._arguments.parse(arguments)
     except Exception:
         return _mended(ToolCall(id, name, arguments, confirm=raw.confirm), action, True)
-    call = ToolCall(id, name, arguments, action.kind, action.target, "", raw.confirm)
+    if name in offer.textual:
+        return ToolCall(id, name, arguments, action.kind, action.target, "", raw.confirm)
     # pydantic reads "5" as a number, so a guard and an approver must be shown a number.
-    return call if name in offer.textual else _mended(call, action, False)
+    return _mended(ToolCall(id, name, arguments, action.kind, action.target, "", raw.confirm), action, False)
 
 
 def _mended(call: ToolCall, action: Action, refused: bool) -> ToolCall:
@@ -130,21 +130,22 @@ async def take_reply(
         event.text, objection = "", _unreadable(reply.text)
     elif reply.calls and (request.tools or not (last or needs_enforcing(frame, member))):
         objection = _take_calls(run, frame, member, offer, reply, event)
-    else:
-        text = repaired(event.text)
-        if might_hold_call(text) and offer.specs and (written := written_calls(text, offer.actions, output)):
-            said, calls = written
-            if calls and request.tools:
-                event.text, event.opaque, reply = said, None, replace(reply, calls=calls)
-                objection = _take_calls(run, frame, member, offer, reply, event)
-            else:
-                objection = _in_text(request)
-            request.on_text = None
+    elif offer.specs and might_hold_call(reply.text) and (written := written_calls(reply.text, offer.actions, output)):
+        said, calls = written
+        request.on_text = None  # What was held back of it stays unsaid.
+        if calls and request.tools:
+            event.text, event.opaque, reply = said, None, replace(reply, calls=calls)
+            objection = _take_calls(run, frame, member, offer, reply, event)
         else:
-            if output is not None:
-                # Plain text that is allowed keeps its words, and a part of what was cut off is not the answer.
-                text = event.text = typed_answer(text, output, output.optional or reply.finish != "stop")
-            objection = _objection(request, reply, text, None if last else output)
+            objection = _in_text(request)
+    elif output is not None:
+        # Plain text that is allowed keeps its words, and a part of what was cut off is not the answer.
+        event.text = typed_answer(repaired(reply.text), output, output.optional or reply.finish != "stop")
+        objection = _objection(request, reply, event.text, None if last else output)
+    elif request.tool_choice == "auto" and reply.text.strip():
+        objection = None
+    else:
+        objection = _objection(request, reply, reply.text, None)
     if request.on_text is not None and isinstance(request.on_text, Hush):
         request.on_text.release()
     if objection is not None:
@@ -211,10 +212,10 @@ def _said_beside_calls(frame: Frame) -> str:
 def _take_calls(
     run: Run, frame: Frame, member: Member, offer: Offer, reply: Reply, event: ev.Replied
 ) -> Objection | None:
-    moves_off = frame.stack[-1].moves_off
+    moves_off, call_id = frame.stack[-1].moves_off, run.state.call_id
     calls: list[ToolCall] = []
-    for raw in reply.calls:
-        calls.append(check_call(run.state.call_id(len(calls)), raw, offer, member, moves_off))
+    for index, raw in enumerate(reply.calls):
+        calls.append(check_call(call_id(index), raw, offer, member, moves_off))
     if reply.finish == "length":
         calls = [ToolCall(call.id, call.name, call.arguments, problem=_CUT_OFF) for call in calls]
     if frame.strikes >= (1 if moves_off else MAX_BAD_CALLS) and all(call.problem for call in calls):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
-from .._kernel.codec import encode
+from .._kernel.codec import encode, repaired
 from ..models._protocol import RawCall
 from .repair import name_meant
 from .values import OutputType, from_json
@@ -76,6 +76,7 @@ def written_calls(text: str, tools: Collection[str], output: OutputType | None) 
 
     There are calls only where the text can mean nothing else. One among sentences may be a quotation, and must not run.
     """
+    text = repaired(text)
     typed = output is not None and not output.problem(text)
     if typed and output is not None and b'"name":' in encode(output.spec.schema):
         return None

@@ -64,6 +64,8 @@ def size_of(message: Message) -> int:
 class Lens:
     position = 0
     _held: Message | None = None
+    _results: dict[str, Message | None]
+    _span: list[Message]
     _sized = (0, 0)
 
     def __init__(self, agent: str, withheld: frozenset[tuple[str, str]] = frozenset()) -> None:
@@ -73,8 +75,6 @@ class Lens:
         self.cache: dict[Any, Any] = {}
         self.unloaded: list[int] = []
         """Places in `messages` whose attachments have only their digests."""
-        self._results: dict[str, Message | None] = {}
-        self._span: list[Message] = []
 
     @property
     def size(self) -> int:
@@ -90,7 +90,7 @@ class Lens:
             self._user(message)
         elif message.role == "assistant" and message.author in (self.agent, ""):
             if message.calls:
-                self._held = message
+                self._held, self._span = message, []
                 self._results = {call.id: None for call in message.calls}
             elif message.text.strip():
                 self._add(message)
@@ -155,7 +155,7 @@ class Lens:
         self._results[message.call_id] = message
         if None in self._results.values():
             return
-        held, span, self._held, self._span = self._held, self._span, None, []
+        held, span, self._held = self._held, self._span, None
         for each in (held, *self._results.values()):
             assert each is not None
             self._add(each)
