@@ -36,8 +36,9 @@ class Pen:
         self.hash = link(self.hash, sha256(salt + body).digest(), self.seq, at, kind, label, None)
         return Record(self.seq, at, kind, label, body, salt, self.hash)
 
-    def append(self, records, blobs=None, sync=False, **fields):
-        return asyncio.shield(self.lease.append(records, blobs or {}, summary(self.id, **fields), sync) or _nothing())
+    def append(self, records, blobs=None, sync=False, taken=(), **fields):
+        written = self.lease.append(records, blobs or {}, summary(self.id, **fields), sync, taken)
+        return asyncio.shield(written or _nothing())
 
     def say(self, *texts, **options):
         return self.append([self.record(text) for text in texts], **options)
@@ -52,16 +53,16 @@ def _nothing():
     return done
 
 
-async def take(store, id, on_cancel=lambda seq: None):
+async def take(store, id, on_cancel=lambda seq: None, on_mail=None):
     async with asyncio.timeout(SOON):
-        while (lease := await store.acquire(id, on_cancel)) is None:
+        while (lease := await store.acquire(id, on_cancel, on_mail)) is None:
             await store.wait(id, None, SOON)
     return Pen(id, lease)
 
 
 @asynccontextmanager
-async def holding(store, id, on_cancel=lambda seq: None):
-    pen = await take(store, id, on_cancel)
+async def holding(store, id, on_cancel=lambda seq: None, on_mail=None):
+    pen = await take(store, id, on_cancel, on_mail)
     try:
         yield pen
     finally:

@@ -58,3 +58,22 @@ async def test_all_are_copied_or_only_those_named(opened):
         await copy(source, target, ["1", "typo"])
     assert await copy(source, target, ["1", "2", "1"]) == Copied(2, 0)
     assert await copy(source, target) == Copied(1098, 2)
+
+
+async def test_letters_are_copied_once_and_not_after_either_side_has_taken_them(store, opened):
+    async def letters(id):
+        return [letter for _, letter in await store.letters(id)]
+
+    source = opened(None)
+    for id in ("taken here", "taken there"):
+        await write(source, id, "one")
+    for id in ("taken here", "taken there", "new"):
+        for letter in (b"x", b"x", b"y"):
+            await source.deposit(id, letter)
+    assert (await copy(source, store), await copy(source, store, ["new"])) == (Copied(3, 0), Copied(0, 1))
+    for where, id in ((source, "taken here"), (store, "taken there")):
+        await write(where, id, "two", taken=[(await where.letters(id))[0][0]])
+    await source.deposit("new", b"x")
+    assert await copy(source, store) == Copied(2, 1)
+    assert await letters("taken here") == await letters("taken there") == [b"x", b"y"]
+    assert await letters("new") == [b"x", b"x", b"y", b"x"]

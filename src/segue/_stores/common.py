@@ -1,14 +1,16 @@
-"""What the stores share: sleeping until woken from any thread, life after a fork, and common failures."""
+"""What the stores share: sleeping until woken from any thread, life after a fork, filters, and common failures."""
 
 import asyncio
 import os
 import threading
 from asyncio import Future
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Protocol
 from weakref import WeakSet
 
+from .._kernel.chain import Record
 from .._kernel.errors import StoreError
 
 
@@ -47,6 +49,11 @@ def call_on(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *a
         loop.call_soon_threadsafe(function, *arguments)
 
 
+def on_this_loop(function: Callable[[], object] | None) -> Callable[[], None]:
+    """What any thread may call to have `function` run on the present event loop."""
+    return (lambda: None) if function is None else partial(call_on, asyncio.get_running_loop(), function)
+
+
 def settle(future: Future[Any], outcome: object) -> None:
     if future.done():
         return
@@ -61,6 +68,25 @@ def failed(error: StoreError) -> Future[None]:
     future: Future[None] = asyncio.get_running_loop().create_future()
     settle(future, error)
     return future
+
+
+def fitting(records: Iterable[Record], room: float, *, at_least_one: bool = True) -> list[Record]:
+    """The first of `records`, for as long as their bodies fit in `room` bytes."""
+    page: list[Record] = []
+    for record in records:
+        room -= len(record.body or b"")
+        if room < 0 and (page or not at_least_one):
+            break
+        page.append(record)
+    return page
+
+
+def includes(metadata: Mapping[str, Any], wanted: Mapping[str, Any] | None) -> bool:
+    """Whether each wanted key has an equal value. As in JSON, true is not 1."""
+    return not wanted or all(
+        key in metadata and metadata[key] == value and isinstance(metadata[key], bool) == isinstance(value, bool)
+        for key, value in wanted.items()
+    )
 
 
 class Outage(StoreError):

@@ -1,6 +1,7 @@
 """Copying conversations from one store to another, byte for byte, so that they still verify."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -23,7 +24,7 @@ class _Refused(Exception):
 
 
 async def copy(source: Store, target: Store, ids: Iterable[str] | None = None, key: bytes | None = None) -> Copied:
-    """Copy the named conversations, or all, each whole or not at all. The source is only read.
+    """Copy the named conversations, or all, each whole or not at all, and then its letters. The source is only read.
 
     A repeat brings earlier copies up to date. A conversation that fails its chain, differs in the target, or is being
     written, is left alone, and named in a `StoreError` once the others are copied.
@@ -31,7 +32,7 @@ async def copy(source: Store, target: Store, ids: Iterable[str] | None = None, k
     wanted = await _all_ids(source) if ids is None else list(dict.fromkeys(ids))
     if ids is not None:
         for id in wanted:
-            if not await source.head(id):
+            if not await source.head(id) and not await source.letters(id):
                 raise NotFound(f"There is no conversation {id!r} in the source, so nothing was copied. Check the id.")
     outcomes: list[bool] = []
     refused: list[str] = []
@@ -55,15 +56,15 @@ async def copy(source: Store, target: Store, ids: Iterable[str] | None = None, k
 
 async def _all_ids(store: Store) -> list[str]:
     ids: list[str] = []
-    before = None
-    while page := await store.summaries(Query(before=before, limit=1000)):
+    query = Query(limit=1000)
+    while page := await store.summaries(query):
         ids += [summary.id for summary in page]
-        before = page[-1].updated, page[-1].id
-    return ids
+        query = query.following(page[-1])
+    return list(dict.fromkeys(ids + await store.with_letters()))
 
 
 async def _copy(source: Store, target: Store, id: str, key: bytes | None) -> bool:
-    records, blobs, summary = await _snapshot(source, id)
+    records, blobs, summary, letters = await _snapshot(source, id)
     chain = Chain(id, Trust(key))
     try:
         for record in records:
@@ -76,24 +77,41 @@ async def _copy(source: Store, target: Store, id: str, key: bytes | None) -> boo
         raise _Refused(f"{id!r} is being written in the target (try again later)")
     try:
         missing = await _missing(records, await target.read(id), lease, id)
-        if missing and (written := lease.append(missing, blobs, summary, True)):
+        if lease.seq > len(records):  # It has gone further there, and may have taken these letters.
+            return False
+        # Letters that came with an earlier copy may be among the new records, and must not be acted on again.
+        stale = [number for number, _ in await target.letters(id)] if missing and lease.seq else []
+        if missing and (written := lease.append(missing, blobs, summary, True, stale)):
             await asyncio.shield(written)
-        return bool(missing)
+        return await _forward(letters, target, id) or bool(missing)
     finally:
         await lease.release()
 
 
-async def _snapshot(store: Store, id: str) -> tuple[Sequence[Record], dict[str, bytes], Summary | None]:
+async def _forward(letters: list[bytes], target: Store, id: str) -> bool:
+    """Deposit those that the target lacks, and say whether there were any. Each store numbers its own."""
+    there = Counter(letter for _, letter in await target.letters(id)) if letters else Counter()
+    lacked = False
+    for letter in letters:
+        there[letter] -= 1
+        if there[letter] < 0:
+            lacked = True
+            await target.deposit(id, letter)
+    return lacked
+
+
+async def _snapshot(store: Store, id: str) -> tuple[Sequence[Record], dict[str, bytes], Summary | None, list[bytes]]:
     """The conversation as it was at one moment. No lease is taken, since the source may be read-only."""
     for _ in range(5):
         head = await store.head(id)
         records = await store.read(id)
         blobs = await store.blobs(id)
         summaries = await store.summaries(Query(id=id))
+        letters = [letter for _, letter in await store.letters(id)]
         if await store.head(id) == head:
             if [record.seq for record in records] != list(range(1, head + 1)):
                 raise _Refused(f"{id!r} has lost records in the source (restore it from a backup)")
-            return records, blobs, summaries[0] if summaries else None
+            return records, blobs, summaries[0] if summaries else None, letters
     raise _Refused(f"{id!r} is being written in the source (try again later)")
 
 

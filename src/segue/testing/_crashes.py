@@ -25,8 +25,10 @@ class DyingStore(MemoryStore):
         self.last, self.late = last, late
         self.died = False
 
-    async def acquire(self, id: str, on_cancel: Callable[[int], None]) -> Lease | None:
-        lease = await super().acquire(id, on_cancel)
+    async def acquire(
+        self, id: str, on_cancel: Callable[[int], None], on_mail: Callable[[], object] | None = None
+    ) -> Lease | None:
+        lease = await super().acquire(id, on_cancel, on_mail)
         return lease if lease is None or self.last is None else _DyingLease(self, lease)
 
 
@@ -39,14 +41,25 @@ class _DyingLease:
         return getattr(self._lease, name)
 
     def append(
-        self, records: Sequence[Record], blobs: Mapping[str, bytes], summary: Summary | None, sync: bool
+        self,
+        records: Sequence[Record],
+        blobs: Mapping[str, bytes],
+        summary: Summary | None,
+        sync: bool,
+        taken: Sequence[int] = (),
     ) -> asyncio.Future[None] | None:
         store = self._store
-        if not self._dead and store.last is not None and records[-1].seq >= store.last + store.late:
-            self._lease.append([record for record in records if record.seq <= store.last], blobs, None, sync)
+        if not self._dead and store.last is not None and records and records[-1].seq >= store.last + store.late:
+            kept = [record for record in records if record.seq <= store.last]
+            if not taken:
+                self._lease.append(kept, blobs, None, sync)
+            elif len(kept) == len(records):  # Letters and what they became are never torn apart.
+                self._lease.append(kept, blobs, None, sync, taken)
             self._dead, store.died, store.last = True, True, None
         return (
-            failed(StoreError("the process died")) if self._dead else self._lease.append(records, blobs, summary, sync)
+            failed(StoreError("the process died"))
+            if self._dead
+            else self._lease.append(records, blobs, summary, sync, taken)
         )
 
 

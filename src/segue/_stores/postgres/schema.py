@@ -6,7 +6,7 @@ hold locks with. Each starts by locking its lease's row, so a takeover and a wri
 
 from typing import Any
 
-from psycopg import AsyncConnection, sql
+from psycopg import AsyncConnection, errors, sql
 
 from ..._kernel.errors import StoreError
 from ..common import newer
@@ -130,23 +130,103 @@ BEGIN
 END $$;
 """
 
-MIGRATIONS: list[str] = [_TABLES + _FUNCTIONS, _MAIL]
+# The first `append` stays as it is, so that a process of the release before can finish its turns during a deploy.
+# A receipt outlives its letter, so that a deposit whose answer was lost can be sent again even if the letter was taken.
+_LETTERS = """
+CREATE TABLE letters (
+    conversation text COLLATE "C", number bigint GENERATED ALWAYS AS IDENTITY, letter bytea NOT NULL,
+    PRIMARY KEY (conversation, number));
+CREATE TABLE receipts (token uuid PRIMARY KEY, number bigint NOT NULL, at timestamptz NOT NULL DEFAULT now());
+CREATE INDEX receipts_by_age ON receipts (at);
+ALTER TABLE conversations ADD wake float8, ADD operator text, ADD waiting float8, ADD tasks bigint DEFAULT 0,
+    ADD due float8 GENERATED ALWAYS AS (least(deadline, wake)) STORED;
+DROP INDEX by_deadline;
+CREATE INDEX by_due ON conversations (due, id) WHERE due IS NOT NULL;
+CREATE INDEX by_operator ON conversations (operator, updated, id) WHERE operator IS NOT NULL;
+CREATE INDEX by_waiting ON conversations (updated, id) WHERE waiting IS NOT NULL;
+CREATE INDEX by_tasks ON conversations (updated, id) WHERE tasks > 0;
+
+CREATE FUNCTION deposit(_id text, _letter bytea, _token uuid) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE _number bigint;
+BEGIN
+    -- Held until the commit, so that a conversation's letters appear in the order of their numbers.
+    PERFORM pg_advisory_xact_lock(hashtext(current_schema()), hashtext(_id));
+    SELECT number INTO _number FROM receipts WHERE token = _token;
+    IF FOUND THEN RETURN _number; END IF;
+    INSERT INTO letters (conversation, letter) VALUES (_id, _letter) RETURNING number INTO _number;
+    INSERT INTO receipts VALUES (_token, _number);
+    DELETE FROM receipts WHERE token = ANY (ARRAY(
+        SELECT token FROM receipts WHERE at < now() - interval '1 day' ORDER BY at LIMIT 8 FOR UPDATE SKIP LOCKED));
+    RETURN _number;
+END $$;
+
+CREATE FUNCTION append(
+    _id text, _token bigint, _sync boolean, _erase boolean, _after bigint,
+    _at float8[], _kind text[], _label text[], _body bytea[], _salt bytea[], _hash bytea[],
+    _digest text[], _data bytea[], _taken bigint[],
+    _status text, _agent text, _owner text, _metadata text, _created float8, _updated float8, _turns bigint,
+    _pending text, _deadline float8, _wake float8, _operator text, _waiting float8, _tasks bigint
+) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT append(_id, _token, _sync, _erase, _after, _at, _kind, _label, _body, _salt, _hash, _digest, _data,
+                  NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL) THEN RETURN false; END IF;
+    IF _erase OR cardinality(_taken) > 0 THEN
+        DELETE FROM letters WHERE conversation = _id AND (_erase OR number = ANY (_taken));
+    END IF;
+    IF _status IS NOT NULL THEN
+        INSERT INTO conversations
+        VALUES (_id, _status, _agent, _owner, _metadata, _created, _updated, _turns, _pending, _deadline,
+                _wake, _operator, _waiting, _tasks)
+        ON CONFLICT (id) DO UPDATE SET status = _status, agent = _agent, owner = _owner, metadata = _metadata,
+            created = _created, updated = _updated, turns = _turns, pending = _pending, deadline = _deadline,
+            wake = _wake, operator = _operator, waiting = _waiting, tasks = _tasks;
+    END IF;
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION remove(_id text, _token bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT holds(_id, _token) THEN RETURN false; END IF;
+    DELETE FROM events WHERE conversation = _id;
+    DELETE FROM blobs WHERE conversation = _id;
+    DELETE FROM letters WHERE conversation = _id;
+    DELETE FROM conversations WHERE id = _id;
+    RETURN true;
+END $$;
+"""
+
+MIGRATIONS: list[str] = [_TABLES + _FUNCTIONS, _MAIL, _LETTERS]
 """Entry n takes a schema from format n to n + 1. Add to the end, and never change one that was released."""
 
 _MIGRATING = int.from_bytes(b"segue")
 
 
-async def prepare(db: AsyncConnection[Any], schema: str, name: str, *, create: bool) -> None:
-    """Check that the schema is a store, and bring it up to date. One that is refused is left as it was."""
+async def prepare(db: AsyncConnection[Any], schema: str, name: str, *, create: bool) -> bool:
+    """Check that the schema is a store, and bring it up to date. One that is refused is left as it was.
+
+    False means that it is from before there were letters, and that this connection may read it but not migrate it.
+    """
     if db.info.parameter_status("server_encoding") != "UTF8":
         raise StoreError(f"The database {name} is not encoded in UTF8. Create one with ENCODING 'UTF8'.")
     found = await _format(db, schema, name)
     if found == len(MIGRATIONS):
-        return
+        return True
     if not found and not create:
         raise StoreError(f"There is no store in schema {schema!r} of {name}. Check the URL.")
     # The lock comes before the transaction, which then starts with a fresh view of the catalogue.
     await db.execute("SELECT pg_advisory_lock(%s::bigint + hashtext(%s))", (_MIGRATING, schema))
+    current = True
+    try:
+        await _migrate(db, schema, name)
+    except (errors.ReadOnlySqlTransaction, errors.InsufficientPrivilege):
+        if not 0 < found <= MIGRATIONS.index(_LETTERS):
+            raise
+        current = False
+    await db.execute("SELECT pg_advisory_unlock_all()")
+    return current
+
+
+async def _migrate(db: AsyncConnection[Any], schema: str, name: str) -> None:
     async with db.transaction():
         await db.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'")
         if not await (await db.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", (schema,))).fetchone():
@@ -154,7 +234,6 @@ async def prepare(db: AsyncConnection[Any], schema: str, name: str, *, create: b
         for migration in MIGRATIONS[await _format(db, schema, name) :]:  # Another process may have been first.
             await db.execute(migration.encode())
         await db.execute("UPDATE segue_format SET version = %s", (len(MIGRATIONS),))
-    await db.execute("SELECT pg_advisory_unlock_all()")
 
 
 async def _format(db: AsyncConnection[Any], schema: str, name: str) -> int:

@@ -34,7 +34,7 @@ _SETTINGS = """SET search_path = {}; SET lock_timeout = '10s'; SET default_trans
 _RENEW = """UPDATE leases SET expires = clock_timestamp() + %s * interval '1 second'
     FROM unnest(%s::text[], %s::bigint[]) AS mine(id, token)
     WHERE leases.id = mine.id AND leases.token = mine.token AND expires > clock_timestamp()
-    RETURNING leases.token, interrupt"""
+    RETURNING leases.token, interrupt, (SELECT max(number) FROM letters WHERE conversation = leases.id)"""
 _NOTES = """SELECT count(pg_notify(channel, note)), set_config('synchronous_commit', 'off', true)
     FROM unnest(%s::text[], %s::text[]) AS notes(channel, note)"""
 
@@ -42,13 +42,22 @@ _NOTES = """SELECT count(pg_notify(channel, note)), set_config('synchronous_comm
 class Claim:
     """A lease as the session keeps it. It counts as held here from before the server grants it."""
 
-    def __init__(self, id: str, on_cancel: Callable[[int], None]) -> None:
+    def __init__(self, id: str, on_cancel: Callable[[int], None], on_mail: Callable[[], None]) -> None:
         self.id = id
         self.token = secrets.randbits(63)
         self.granted = False
         self.until = 0.0
         self._on_cancel = on_cancel
         self._interrupt: int | None = None
+        self.on_mail = on_mail
+        self._letter = 0
+
+    def catch_up(self, interrupt: int | None, letter: int | None) -> None:
+        """Act on what a renewal found, in case its notice was lost."""
+        self.interrupt(interrupt, again=False)
+        if letter is not None and letter > self._letter:
+            self._letter = letter
+            self.on_mail()
 
     def interrupt(self, seq: int | None, *, again: bool) -> None:
         if seq is not None and (again or seq != self._interrupt):
@@ -72,6 +81,8 @@ class Session:
         """Set while the server can see that this process is alive. Otherwise anyone may take its leases."""
         self.channel = address.schema or ""
         """The schema's name, which also names its notifications."""
+        self.migrated = True
+        """False for an older store that this role may only read."""
         self.inherited = False
         self.ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._retired = asyncio.Event()
@@ -132,8 +143,7 @@ class Session:
     async def query(self, text: str, values: Sequence[object], on_doubt: Callable[[], None] | None = None) -> list[Any]:
         """The rows of one statement. It is sent again if the connection breaks, after a call of `on_doubt`."""
         asked = self._loop.time()
-        if self._pool is None:
-            await self._open()
+        await self.open()
         async with self._slots:
             return await self._execute(text, values, on_doubt, asked)
 
@@ -167,8 +177,10 @@ class Session:
             except (TimeoutError, psycopg.Error) as error:
                 raise self.address.explain(error if self.present.is_set() else self._fault) from None
 
-    async def _open(self) -> None:
+    async def open(self) -> None:
         """Callers share one attempt. If it fails, the next caller makes another."""
+        if self._pool is not None:
+            return
         if self._opening is None or self._opening.done():
             self._opening = self.spawn(self._start())
         await asyncio.shield(self._opening)
@@ -207,7 +219,7 @@ class Session:
             if not self.channel:
                 raise StoreError(f"No schema on the search path of {self.address.name} exists. Use ?schema=NAME.")
             await self._configure(db)
-            await schema.prepare(db, self.channel, self.address.name, create=self._create)
+            self.migrated = await schema.prepare(db, self.channel, self.address.name, create=self._create)
             await db.execute("SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'")
             await db.execute("SELECT pg_advisory_lock(%s)", (self.holder,))
             with suppress(psycopg.errors.ReadOnlySqlTransaction):  # A standby can be read, but tells of nothing.
@@ -251,12 +263,14 @@ class Session:
             await asyncio.sleep(pause := min(pause * 1.5, 0.5))
 
     def _hear(self, notice: str) -> None:
-        """A notice is `KIND ID`: r for new records, f for a free lease, or `TOKEN:SEQ` for an interrupt."""
+        """A notice is `KIND ID`: r for new records, f for a free lease, m for mail, or `TOKEN:SEQ` to interrupt."""
         kind, _, id = notice.partition(" ")
         token, _, seq = kind.partition(":")
         if kind in ("r", "f"):
             (self.readers if kind == "r" else self.writers).wake(id)
-        elif (claim := self.claims.get(id)) and str(claim.token) == token and seq.lstrip("-").isdecimal():
+        elif (claim := self.claims.get(id)) and kind == "m":
+            claim.on_mail()
+        elif claim and str(claim.token) == token and seq.lstrip("-").isdecimal():
             claim.interrupt(int(seq), again=True)
 
     def announce(self, kind: str, id: str) -> None:
@@ -322,13 +336,13 @@ class Session:
         return claims, (self.address.lease, [c.id for c in claims], [c.token for c in claims]), self.lease_end()
 
     def _renewed(self, claims: list[Claim], rows: list[Any], until: float) -> None:
-        kept = dict(rows)
+        kept = {token: news for token, *news in rows}
         for claim in claims:
             if claim.token not in kept:
                 claim.until = 0.0
             elif claim.until > time.monotonic():
                 claim.until = max(claim.until, until)
-                claim.interrupt(kept[claim.token], again=False)  # In case its notice was lost.
+                claim.catch_up(*kept[claim.token])
 
     def retire(self) -> None:
         """End the session once its calls have finished and its leases are given up. Safe from any thread."""

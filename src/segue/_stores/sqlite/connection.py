@@ -32,6 +32,7 @@ class Connection:
         self.path = path
         self._create = create
         self._db: sqlite3.Connection | None = None
+        self._identity: tuple[int, int] | None = None
         self._settings: dict[str, object] = {}
         self._lock = threading.Lock()
         with _registry:
@@ -75,6 +76,14 @@ class Connection:
             db.execute(f"PRAGMA {pragma} = {value}").fetchall()
             self._settings[pragma] = value
 
+    def check_in_place(self) -> None:
+        """From within `run`: raise unless the path still leads to the open file. SQLite would write on, unread."""
+        if self._db is not None and _identity(self.path) != self._identity:
+            raise StoreError(
+                f"The store {self.path} was replaced or removed while it was open, so nothing more was written. Stop "
+                "every process that uses it, remove its -wal and -shm files, and only then put the backup in its place."
+            )
+
     def close(self) -> None:
         with self._lock:
             self._close()
@@ -101,7 +110,7 @@ class Connection:
                 db.execute(f"PRAGMA {pragma}")
             schema.prepare(db, self.path, create=self._create, writable=writable)
             if writable:  # A read-only view is not kept: it may take no locks, and would miss later changes.
-                self._db = db
+                self._db, self._identity = db, _identity(self.path)
             return work(db)
         finally:
             if self._db is None:
@@ -128,6 +137,14 @@ class Connection:
         if not os.path.exists(path + "-wal"):
             return "mode=ro&immutable=1"
         return "mode=ro" if os.path.exists(path + "-shm") or os.name == "nt" else "mode=ro&vfs=unix-none"
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 def is_writable(path: str) -> bool:

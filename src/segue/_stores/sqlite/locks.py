@@ -1,15 +1,17 @@
 """Who writes which conversation: one byte of one lock file each, which the system frees when its holder dies.
 
-The file's content is a mailbox for interrupts. The locked bytes lie far past its end, and take no space.
+The file's content is a list of signals to those writers. The locked bytes lie far past its end, and take no space.
 """
 
 import errno
 import logging
 import os
+import secrets
 import struct
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import blake2b
@@ -18,8 +20,9 @@ from weakref import WeakValueDictionary, finalize
 from ..common import Sleepers, forkable
 from .background import POLL, Background
 
-_LETTER = struct.Struct("<qqq")  # The conversation's byte, the interrupt's seq, and when it was sent.
-_MAILBOX_BYTES = 1 << 20
+_SIGNAL = struct.Struct("<qqq")  # The conversation's byte, an interrupt's seq or `MAIL`, and a number of its own.
+_SIGNALS_BYTES = 1 << 20
+MAIL = -1
 
 if sys.platform == "win32":
     import msvcrt
@@ -48,14 +51,20 @@ def _byte(id: str) -> int:
 
 
 class Claim:
-    __slots__ = ("byte", "held", "id", "on_cancel", "since")
+    __slots__ = ("byte", "held", "id", "on_cancel", "on_mail")
 
-    def __init__(self, id: str, on_cancel: Callable[[int], None]) -> None:
+    def __init__(self, id: str, on_cancel: Callable[[int], None], on_mail: Callable[[], None]) -> None:
         self.id = id
         self.byte = _byte(id)
         self.on_cancel = on_cancel
-        self.since = time.time_ns()
+        self.on_mail = on_mail
         self.held = True
+
+    def hear(self, seq: int) -> None:
+        if seq == MAIL:
+            self.on_mail()
+        else:
+            self.on_cancel(seq)
 
 
 class Locks:
@@ -68,15 +77,18 @@ class Locks:
         self._close.atexit = False
         self._claims: dict[int, Claim] = {}
         self._lock = threading.Lock()
-        self._read = os.fstat(fd).st_size
+        self._read, self._last = 0, b""
+        """How far the file has been read, and the signal that ends there."""
+        self._heard: deque[tuple[Claim, int]] = deque()
         self._watcher = Background("segue-interrupts")
         forkable.add(self)
 
-    def take(self, id: str, on_cancel: Callable[[int], None]) -> Claim | None:
-        claim = Claim(id, on_cancel)
+    def take(self, id: str, on_cancel: Callable[[int], None], on_mail: Callable[[], None]) -> Claim | None:
+        claim = Claim(id, on_cancel, on_mail)
         with self._lock:
             if claim.byte in self._claims:
                 return None
+            self._collect()  # What was sent before now is not for this claim. No clock could be trusted to say so.
             try:
                 _lock(self._fd, claim.byte, True)
             except OSError as error:
@@ -99,36 +111,49 @@ class Locks:
     def held_here(self, id: str) -> bool:
         return _byte(id) in self._claims
 
-    def interrupt(self, id: str, seq: int) -> None:
+    def signal(self, id: str, seq: int) -> None:
+        """Tell the conversation's holder of an interrupt, or of `MAIL`."""
         if claim := self._claims.get(_byte(id)):
-            claim.on_cancel(seq)
+            claim.hear(seq)
             return
         with self._lock:
             size = os.fstat(self._fd).st_size
-            if size > _MAILBOX_BYTES or size % _LETTER.size:  # Long, or cut short by a full disk.
+            if size > _SIGNALS_BYTES or size % _SIGNAL.size:  # Long, or cut short by a full disk.
                 os.ftruncate(self._fd, 0)
-            os.write(self._fd, _LETTER.pack(_byte(id), seq, time.time_ns()))
+            os.write(self._fd, _SIGNAL.pack(_byte(id), seq, secrets.randbits(62) | 1 << 62))
 
     def _watch(self) -> None:
         time.sleep(POLL)
-        try:
-            for byte, seq, sent in _LETTER.iter_unpack(self._mail()):
-                claim = self._claims.get(byte)
-                if claim and sent >= claim.since:
-                    claim.on_cancel(seq)
-        except Exception:
-            logging.getLogger("segue").exception("An interrupt could not be delivered.")
+        with self._lock, suppress(OSError):
+            self._collect()
+        while self._heard:
+            claim, seq = self._heard.popleft()
+            try:
+                claim.hear(seq)
+            except Exception:
+                logging.getLogger("segue").exception("An interrupt could not be delivered.")
 
-    def _mail(self) -> bytes:
-        size = os.fstat(self._fd).st_size
-        if size == self._read:
-            return b""
-        start = 0 if size < self._read else self._read - self._read % _LETTER.size
-        with self._lock:
-            os.lseek(self._fd, start, os.SEEK_SET)
-            mail = os.read(self._fd, size - start)
-        self._read = start + len(mail)
-        return mail[: len(mail) - len(mail) % _LETTER.size]
+    def _collect(self) -> None:
+        """Address the new signals to those who hold their conversations now. Call it with the lock."""
+        signals = self._from(self._read - len(self._last))
+        if signals == self._last:
+            return
+        if signals.startswith(self._last):
+            signals = signals[len(self._last) :]
+        else:  # The file was emptied, perhaps with signals unread. Interrupts are repeated, but word of mail is not.
+            self._heard += [(claim, MAIL) for claim in self._claims.values()]
+            signals, self._read = self._from(0), 0
+        self._read += len(signals)
+        self._last = signals[-_SIGNAL.size :]
+        self._heard += [
+            (self._claims[byte], seq) for byte, seq, _ in _SIGNAL.iter_unpack(signals) if byte in self._claims
+        ]
+
+    def _from(self, start: int) -> bytes:
+        size = os.lseek(self._fd, 0, os.SEEK_END)
+        os.lseek(self._fd, start, os.SEEK_SET)
+        data = os.read(self._fd, max(size - start, 0))
+        return data[: len(data) - len(data) % _SIGNAL.size]
 
     def forked(self) -> None:
         global _opening

@@ -4,6 +4,7 @@ from sqlite3 import Connection
 
 from ..._kernel.errors import StoreError
 from ..common import newer
+from ..rows import UNMIGRATED
 
 APPLICATION = int.from_bytes(b"Segu")
 SEQ_BITS = 32
@@ -33,7 +34,27 @@ _FIRST = (
         FROM conversations c JOIN events ON key BETWEEN number << 32 AND (number << 32) + 4294967295""",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FIRST]
+# A letter names its conversation by id, since it may come before the conversation has a number.
+_LETTERS = (
+    "CREATE TABLE letters (number INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL, letter BLOB NOT NULL)",
+    "CREATE INDEX letters_by_conversation ON letters (conversation)",
+    "ALTER TABLE conversations ADD COLUMN wake REAL",
+    "ALTER TABLE conversations ADD COLUMN operator TEXT",
+    "ALTER TABLE conversations ADD COLUMN waiting REAL",
+    "ALTER TABLE conversations ADD COLUMN tasks INTEGER DEFAULT 0",
+    "ALTER TABLE conversations ADD COLUMN due REAL AS (coalesce(min(deadline, wake), deadline, wake))",
+    "DROP INDEX by_deadline",
+    "CREATE INDEX by_due ON conversations (due, id) WHERE due IS NOT NULL",
+    "CREATE INDEX by_person ON conversations (updated) WHERE operator IS NOT NULL OR waiting IS NOT NULL",
+    "CREATE INDEX by_tasks ON conversations (updated) WHERE tasks > 0",
+)
+# A read-only file of the first format cannot be migrated. These lie in memory, and hide its tables of the same names.
+_AS_IF_MIGRATED = (
+    f"CREATE TEMP VIEW conversations AS {UNMIGRATED}, number FROM main.conversations",
+    "CREATE TEMP TABLE letters (number, conversation, letter)",
+)
+
+MIGRATIONS: list[tuple[str, ...]] = [_FIRST, _LETTERS]
 """Entry n takes a file from format n to n + 1. Add to the end, and never change one that was released."""
 
 
@@ -45,6 +66,10 @@ def prepare(db: Connection, path: str, *, create: bool, writable: bool) -> None:
     if writable:
         db.execute("PRAGMA journal_mode = WAL")
     if found == len(MIGRATIONS):
+        return
+    if found == 1 and not writable:
+        for statement in _AS_IF_MIGRATED:
+            db.execute(statement)
         return
     db.execute("BEGIN IMMEDIATE")
     with db:

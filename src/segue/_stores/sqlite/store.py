@@ -5,30 +5,39 @@ All else goes to the `Writer`.
 """
 
 import asyncio
+import math
 import os
+import sqlite3
 import time
 from asyncio import Future
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import partial
+from itertools import starmap
 from typing import Any
 from weakref import WeakValueDictionary
 
 from ..._kernel.chain import Record
 from ..._kernel.errors import StoreError
 from .. import rows
-from ..common import Sleepers, failed, forkable, lost
+from ..common import Sleepers, failed, fitting, forkable, lost, on_this_loop
 from ..protocol import Lease, Query, Summary
 from .background import POLL, Background
 from .connection import Connection, explain, is_writable, read_only
-from .locks import Claim, Locks, locks_for
+from .locks import MAIL, Claim, Locks, locks_for
 from .schema import LAST_SEQ
 from .statements import Append, Journal
 from .writer import Writer
 
 _PAGE = 256
 _RANGE = f"key BETWEEN (number << 32) + ?2 AND (number << 32) + {LAST_SEQ}"
-_HEAD = f"""SELECT number, coalesce(seq, 0), CAST(hash AS BLOB) FROM conversations LEFT JOIN events
+_HEAD = f"""SELECT coalesce(seq, 0) FROM conversations LEFT JOIN events
     ON key = (SELECT max(key) FROM events WHERE {_RANGE}) WHERE id = ?1"""
+_START = f"""SELECT EXISTS (SELECT 1 FROM letters WHERE conversation = ?1), number, seq, CAST(hash AS BLOB)
+    FROM (SELECT 1) LEFT JOIN conversations ON id = ?1
+    LEFT JOIN events ON key = (SELECT max(key) FROM events WHERE {_RANGE})"""
+_LETTERS = "SELECT number, CAST(letter AS BLOB) FROM letters WHERE conversation = ? ORDER BY number"
+_WITH_LETTERS = "SELECT conversation FROM letters GROUP BY conversation ORDER BY min(number)"
 # The casts give a row that was edited by hand its usual types, so that it fails to verify rather than to load.
 _READ = f"""SELECT seq, CAST(at AS REAL), CAST(kind AS TEXT), CAST(label AS TEXT), CAST(body AS BLOB),
     CAST(salt AS BLOB), CAST(hash AS BLOB) FROM conversations JOIN events ON {_RANGE}
@@ -57,30 +66,55 @@ class SqliteStore:
         # `setdefault` lets threads race to be first without a lock.
         return self._opened.get(None) or self._opened.setdefault(None, _File(self._given, self._create))
 
-    async def acquire(self, id: str, on_cancel: Callable[[int], None]) -> Lease | None:
+    async def acquire(
+        self, id: str, on_cancel: Callable[[int], None], on_mail: Callable[[], object] | None = None
+    ) -> Lease | None:
         file = self._file
         locks = file.locks or await file.open_locks()
         try:
-            claim = locks.take(id, on_cancel)
+            claim = locks.take(id, on_cancel, on_this_loop(on_mail))
         except OSError as error:
             raise StoreError(
                 f"Cannot lock the store {file.path} ({error.strerror}). Keep it on a local disk."
             ) from error
         if claim is None:
             return None
-        try:
-            found = await file.query(_HEAD, (id, 0))
+        try:  # After the claim, as a deposit signals after its commit: so one of the two finds the other.
+            [(mail, number, seq, hash)] = await file.query(_START, (id, 0))
         except BaseException:
             locks.give_up(claim)
             raise
-        number, seq, hash = found[0] if found else (0, 0, b"")
-        return _Lease(file.writer, locks, claim, Journal(id, number, seq), hash or b"")
+        return _Lease(file.writer, locks, claim, Journal(id, number or 0, seq or 0, hash or b""), bool(mail))
+
+    async def deposit(self, id: str, letter: bytes) -> int:
+        file = self._file
+        locks = file.locks or await file.open_locks()
+
+        def signal(_: object) -> None:
+            with suppress(OSError):  # The letter is stored all the same, and the next holder finds it.
+                locks.signal(id, MAIL)
+
+        deposit = Append(Journal(id, 0, 0, b""), (), {}, None, True, letter=letter)
+        stored = file.writer.submit(deposit)
+        stored.add_done_callback(signal)
+        await asyncio.shield(stored)
+        return deposit.letter_number
+
+    async def letters(self, id: str) -> list[tuple[int, bytes]]:
+        return await self._file.query(_LETTERS, (id,))
+
+    async def withdraw(self, id: str, number: int) -> bool:
+        writer = self._file.writer
+        return bool(await writer.submit(partial(writer.withdraw, id, number)))
+
+    async def with_letters(self) -> list[str]:
+        return [id for (id,) in await self._file.slow_query(_WITH_LETTERS, ())]
 
     async def interrupt(self, id: str, seq: int) -> None:
         file = self._file
         locks = file.locks or await file.open_locks()
         try:
-            locks.interrupt(id, seq)
+            locks.signal(id, seq)
         except OSError as error:
             raise explain(file.path, error) from error
 
@@ -97,21 +131,31 @@ class SqliteStore:
                 file.watch()
                 await asyncio.wait([woken], timeout=timeout)
 
-    async def read(self, id: str, after: int = 0, limit: int | None = None) -> Sequence[Record]:
+    async def read(
+        self, id: str, after: int = 0, limit: int | None = None, max_bytes: int | None = None
+    ) -> Sequence[Record]:
         records: list[Record] = []
-        after = min(max(after, 0), LAST_SEQ)
+        after, room = min(max(after, 0), LAST_SEQ), math.inf if max_bytes is None else max_bytes
+
+        def fetch(db: sqlite3.Connection) -> list[Record]:
+            with closing(db.execute(_READ, (id, after + 1, count))) as cursor:
+                found = starmap(Record, cursor)
+                return list(found) if max_bytes is None else fitting(found, room, at_least_one=not records)
+
         while True:
             count = _PAGE if limit is None else max(min(_PAGE, limit - len(records)), 0)
-            page = await self._file.query(_READ, (id, after + 1, count))
-            records += [Record(*row) for row in page]
+            page = await self._file.read(fetch)
+            records += page
             if len(page) < _PAGE:
                 return records
             after = records[-1].seq
+            if max_bytes is not None:
+                room -= sum(len(record.body or b"") for record in page)
             await asyncio.sleep(0)  # A long journal takes turns with the loop's other work.
 
     async def head(self, id: str) -> int:
         found = await self._file.query(_HEAD, (id, 0))
-        return int(found[0][1]) if found else 0
+        return int(found[0][0]) if found else 0
 
     async def blobs(self, id: str, digests: Sequence[str] | None = None) -> dict[str, bytes]:
         if digests is None:
@@ -124,6 +168,9 @@ class SqliteStore:
         return found
 
     async def summaries(self, query: Query) -> Sequence[Summary]:
+        return await rows.sifted(query, self._select)
+
+    async def _select(self, query: Query) -> list[Summary]:
         # SQLite uses a partial index only for a query that repeats its condition.
         extra = ["status != 'done'"] * (query.status not in (None, "done")) + ["owner != ''"] * bool(query.owner)
         sql, values = rows.select(query, "?", extra)
@@ -150,12 +197,14 @@ class _File:
         self._closed = False
 
     async def query(self, sql: str, values: tuple[object, ...]) -> list[Any]:
-        found = self._reader.rows_at_once(sql, values)
-        return await self.slow_query(sql, values, self._reader) if found is None else found
+        return await self.read(lambda db: db.execute(sql, values).fetchall())
 
-    def slow_query(self, sql: str, values: tuple[object, ...], on: Connection | None = None) -> Future[list[Any]]:
-        connection = on or self.writer.connection
-        return self.writer.submit(partial(connection.run, lambda db: db.execute(sql, values).fetchall()))
+    async def read(self, work: Callable[[sqlite3.Connection], list[Any]]) -> list[Any]:
+        found = self._reader.at_once(work)
+        return await self.writer.submit(partial(self._reader.run, work)) if found is None else found
+
+    def slow_query(self, sql: str, values: tuple[object, ...]) -> Future[list[Any]]:
+        return self.writer.submit(partial(self.writer.connection.run, lambda db: db.execute(sql, values).fetchall()))
 
     async def open_locks(self) -> Locks:
         locks: Locks = await self.writer.submit(self._open_locks)
@@ -185,7 +234,7 @@ class _File:
         for id in list(self.readers.by_id):
             found = self._reader.rows_at_once(_HEAD, (id, 0))
             # Where the head is not to be had at once, the sleeper wakes and asks for itself.
-            self.readers.wake(id, None if found is None else found[0][1] if found else 0)
+            self.readers.wake(id, None if found is None else found[0][0] if found else 0)
 
     def close(self, since: float) -> None:
         self._closed = True
@@ -197,9 +246,9 @@ class _File:
 
 
 class _Lease:
-    __slots__ = ("_claim", "_journal", "_last", "_locks", "_over", "_writer", "hash", "seq")
+    __slots__ = ("_claim", "_journal", "_last", "_locks", "_over", "_writer", "hash", "mail", "seq")
 
-    def __init__(self, writer: Writer, locks: Locks, claim: Claim, journal: Journal, hash: bytes) -> None:
+    def __init__(self, writer: Writer, locks: Locks, claim: Claim, journal: Journal, mail: bool) -> None:
         self._writer = writer
         self._locks = locks
         self._claim = claim
@@ -207,14 +256,20 @@ class _Lease:
         self._last: Future[None] | None = None
         self._over = False
         self.seq = journal.head
-        self.hash = hash
+        self.hash = journal.hash
+        self.mail = mail
 
     def append(
-        self, records: Sequence[Record], blobs: Mapping[str, bytes], summary: Summary | None, sync: bool
+        self,
+        records: Sequence[Record],
+        blobs: Mapping[str, bytes],
+        summary: Summary | None,
+        sync: bool,
+        taken: Sequence[int] = (),
     ) -> Future[None] | None:
         if self._over or not self._claim.held:
             return failed(lost(self._claim.id))
-        append = Append(self._journal, tuple(records), dict(blobs), summary, sync)
+        append = Append(self._journal, tuple(records), dict(blobs), summary, sync, tuple(taken))
         if self._caught_up() and self._writer.write_in_place(append):
             return None
         self._last = self._writer.submit(append)

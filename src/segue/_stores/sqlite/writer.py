@@ -8,8 +8,8 @@ import logging
 import sqlite3
 import time
 from asyncio import Future
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -117,8 +117,8 @@ class Writer:
 
         def write(db: sqlite3.Connection) -> Ends:
             if erase:
-                statements.erase(db, appends[0].journal.number)
-            if sync and not any(append.records for append in appends):
+                statements.erase(db, appends[0].journal.id)
+            if sync and not any(append.records or append.letter for append in appends):
                 # Only a commit that changes something is synced, and earlier appends count on this one.
                 db.execute(f"PRAGMA application_id = {schema.APPLICATION}")
             return statements.append(db, appends)
@@ -127,12 +127,15 @@ class Writer:
 
     def _advance(self, appends: Sequence[Append], ends: Ends) -> None:
         for append in appends:
-            journal = append.journal
-            journal.number, journal.head = ends[journal.id]
-            self._readers.wake(journal.id)
+            if append.letter is None:
+                journal = append.journal
+                journal.number, journal.head, journal.hash = ends[journal.id]
+                self._readers.wake(journal.id)
 
     def _transact(self, work: Callable[[sqlite3.Connection], T], sync: bool, since: float) -> T:
         def transaction(db: sqlite3.Connection) -> T:
+            if sync:  # Every effect waits for such a commit, and beside a sync the look costs nothing.
+                self.connection.check_in_place()
             self._size_log(db)
             return self._transaction(db, sync, work)
 
@@ -147,16 +150,20 @@ class Writer:
     def _size_log(self, db: sqlite3.Connection) -> None:
         """Keep the log in proportion to the file: SQLite's fixed 4 MB would dwarf a small store."""
         if self._commits % 32 == 0:
-            self._log_pages = min(max(_pages(db) // 25, 32), 4000)
+            self._log_pages = min(max(_pages(db) // 25, 30), 4000)
         self._commits += 1
         self.connection.set(db, "wal_autocheckpoint", self._log_pages)
         self.connection.set(db, "journal_size_limit", (self._log_pages + 6) * 4120)
+
+    def withdraw(self, id: str, number: int, since: float) -> bool:
+        return self._transact(lambda db: db.execute(statements.WITHDRAW, (id, number)).rowcount > 0, True, since)
 
     def erase(self, marker: Append, since: float) -> None:
         if marker.journal.error:
             raise marker.journal.error
         try:
-            self._write([marker], since, erase=True)
+            with _needing_room():
+                self._write([marker], since, erase=True)
         except Exception as error:
             raise _blame(marker.journal.id, error) from error
         self._scrub()
@@ -164,7 +171,8 @@ class Writer:
     def delete(self, journal: Journal, since: float) -> None:
         if journal.error:
             raise journal.error
-        self._transact(lambda db: statements.delete(db, journal.number), True, since)
+        with _needing_room():
+            self._transact(lambda db: statements.delete(db, journal.id), True, since)
         journal.number = journal.head = 0
         self._readers.wake(journal.id)
         self._scrub()
@@ -203,6 +211,21 @@ class Writer:
             self._pay(time.monotonic())
         self.connection.close()
         self._linger = 0
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    """Whoever removes a conversation from a full disk is trying to free space, and must be told why that fails."""
+    try:
+        yield
+    except StoreError as error:
+        if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            raise
+        raise StoreError(
+            f"{error} Nothing was removed: SQLite writes a removal to its log first, which needs about as much room as "
+            "the conversation takes. Move other files off that disk, or remove smaller conversations first, or take "
+            "the store to a larger disk with `segue copy`."
+        ) from error
 
 
 def _pages(db: sqlite3.Connection) -> int:
