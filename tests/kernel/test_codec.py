@@ -1,5 +1,7 @@
 """Nothing is stored that cannot be read back, and what was stored so opens again."""
 
+from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import get_args
@@ -32,37 +34,37 @@ ODD = st.recursive(
 )
 PARTS = (Text("t"), Image(b"", "image/png", "a.png", "d"), File(b"", "text/plain", "a.txt", "d"))
 CALL = ToolCall("c", "pay", {"amount": 5})
-SOUND = {
-    "content": PARTS,
-    "calls": (CALL,),
-    "tokens": Tokens(1, 2),
-    "opaque": Opaque("p", {}),
-    "selection": Selection(((0, 1), Message("user", PARTS))),
-    "writes": (Write("set", ("k",), 1),),
-    "scores": {"billing": 0.5},
-    "budget": Budget(usd=1),
-}
-SPECIAL = {
-    ev.Opened: {"format": 1},
-    ev.Redacted: {"format": 1},
-    ev.Renamed: {"names": {"a": "b"}},
-    ev.Ended: {"status": "done"},
-    ev.Routed: {"call": CALL},
-    ev.Called: {"call": CALL},
-    ev.Guarded: {"stage": "input", "verdict": "pass"},
-    ev.Paused: {"pause": Pause("p", "approval", ("desk",), "pay", {})},
-    ev.Decided: {"verdict": "approved"},
-    ev.Joined: {"writes": {}},
-    ev.Moved: {"move": "handoff", "writes": {}},
-    ev.Failed: {"calls": ("c",)},
-    ev.Climbed: {"index": 0, "rung": "retry"},
-}
+SAMPLES = (
+    PARTS,
+    CALL,
+    (CALL,),
+    Tokens(1, 2),
+    Opaque("p", {}),
+    Pause("p", "approval", ("desk",), "pay", {}),
+    Selection(((0, 1), Message("user", PARTS))),
+    (Write("set", ("k",), 1),),
+    Budget(usd=1),
+    {"billing": 0.5},
+    ("c",),
+    "x",
+    1,
+    {},
+    True,
+)
 
 
+def samples_of(declared):
+    for sample in (*SAMPLES, *get_args(declared)):
+        with suppress(TypeError, msgspec.ValidationError):
+            if msgspec.json.decode(msgspec.json.encode(sample), type=declared) == sample:
+                yield sample
+
+
+@cache
 def sound(kind):
-    fields = msgspec.structs.fields(kind)
-    values = {field.name: SOUND.get(field.name, "x") for field in fields if field.required or field.name in SOUND}
-    return kind(**values | SPECIAL.get(kind, {}))
+    """An event with the first sample that fits in each field, so a new kind of event is covered by itself."""
+    fields = [field for field in msgspec.structs.fields(kind) if field.name not in ev.Event.__struct_fields__]
+    return kind(**{field.name: next(samples_of(field.type), field.default) for field in fields})
 
 
 def spoiled(draw, value):
