@@ -110,7 +110,7 @@ def test_costs_equal_the_price_librarys_own(scale):
 
 def test_quirks_go_by_setting_then_host_then_name():
     assert quirks_of("openai-chat", "gpt-5", "api.groq.com", "vllm") == QUIRKS["vllm"]
-    assert quirks_of("openai-chat", "gpt-5", "api.groq.com") == QUIRKS["groq"]
-    assert quirks_of("openai-chat", "gpt-5", "notgroq.com") == QUIRKS["openai"]
-    assert quirks_of("openai-chat", "gpt-oss-20b", "127.0.0.1") == QUIRKS["generic"]
+    assert quirks_of("openai-chat", "gpt-5", "api.groq.com").host == "groq.com"
+    assert quirks_of("openai-chat", "gpt-5", "notgroq.com").host == "openai.com"
+    assert quirks_of("openai-chat", "gpt-oss-20b", "127.0.0.1").host == ""
     assert quirks_of("openai-chat", "anthropic/claude-opus-5", "openrouter.ai").binds_reasoning

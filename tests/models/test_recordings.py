@@ -9,7 +9,7 @@ from segue import ContextTooLong, ModelError
 from segue.models._body import Body
 from segue.models._connect import connect
 from segue.models._faults import Fault
-from segue.models._remote import _Reading
+from segue.models._reading import Reading
 from tests.support.requests import ask, exchange, user
 from tests.support.servers import ModelServer, Raw
 
@@ -36,7 +36,7 @@ def prefix(case):
 
 def read(case, chunks):
     """The result, or the fault's words, with no HTTP in between to join the chunks."""
-    reading, body = _Reading(connect(f"{prefix(case)}:model")._api, None), Body()
+    reading, body = Reading(connect(f"{prefix(case)}:model")._api, None), Body()
     try:
         for chunk in chunks:
             for event in body.feed(chunk):
@@ -86,6 +86,10 @@ async def test_a_reply_is_read_as_what_it_is_whichever_was_asked_for(server, cas
 @cases(lambda case: "error" in case["expected"])
 async def test_an_error_keeps_the_providers_own_words(server, case):
     server.script = lambda seen: recorded(case)
+    if "tool_use_failed" in recorded(case).body.decode():
+        reply = await ask(server.model(prefix(case), "model"))
+        assert (reply.finish, reply.text) == ("malformed", case["expected"]["error"]["message"].rstrip("."))
+        return
     with pytest.raises(ModelError) as caught:
         await ask(server.model(prefix(case), "model", retries=0))
     assert " ".join(case["expected"]["error"]["message"].split()).rstrip(".") in str(caught.value)

@@ -167,10 +167,10 @@ async def test_a_schema_that_would_block_calls_is_enforced_only_without_tools(se
     ],
 )
 async def test_settings_are_spelled_as_each_model_wants(server, model, reasoning, wanted):
-    await ask(server.model(*model.split(":"), reasoning=reasoning, max_tokens=3000, temperature=0))
+    await ask(server.model(*model.split(":"), reasoning=reasoning, max_tokens=3000))
     body = server.requests[0].body
     body = body.get("generationConfig", body)
-    assert {name: body.get(name) for name in wanted} == wanted and body["temperature"] == 0
+    assert {name: body.get(name) for name in wanted} == wanted
 
 
 async def test_extra_merges_into_the_body_and_headers_are_sent(server):

@@ -109,3 +109,11 @@ def test_a_blocking_client_or_another_vendors_is_refused():
     for name, kind in (("openai:gpt-5", OpenAI), ("anthropic:claude-opus-5", AsyncOpenAI)):
         with pytest.raises(DefinitionError, match="`client` must be Async"):
             Model(name, client=kind(api_key=KEY, base_url="http://127.0.0.1"))
+
+
+@pytest.mark.parametrize(("cloud", "version"), [("bedrock", "bedrock-2023-05-31"), ("vertex", "vertex-2023-10-16")])
+async def test_a_cloud_is_told_the_version_of_the_api_that_the_body_is_written_for(cloud, version):
+    with ModelServer() as server:
+        async with model_on(cloud, server.url) as model:
+            await ask(model)
+    assert (server.requests[0].version, server.requests[0].headers["anthropic-version"]) == (version, "2023-06-01")

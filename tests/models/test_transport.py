@@ -9,9 +9,10 @@ import warnings
 from types import SimpleNamespace
 
 import pytest
+import truststore
 
 from segue import ContextTooLong, ModelError
-from segue.models import Model, _body, _remote
+from segue.models import Model, _body, _http, _remote
 from segue.models._connect import connect
 from tests.support.llama import free_port
 from tests.support.requests import ask, request, user
@@ -276,3 +277,9 @@ def test_connecting_loads_no_http_client_and_no_price_list():
         "print({'aiohttp', 'genai_prices', 'openai'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_on_macos_certificates_are_checked_against_the_keychain(monkeypatch):
+    monkeypatch.setattr(_http, "sys", SimpleNamespace(platform="darwin"))
+    context = _http._trust.__wrapped__()
+    assert isinstance(context, truststore.SSLContext) and context.check_hostname

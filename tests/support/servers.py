@@ -105,10 +105,10 @@ class ModelServer:
             return web.json_response({"error": {"message": f"no such path: {request.path}"}}, status=404)
         body, named = decode(await request.read()), found.groupdict()
         model = named.get("model") or named.get("bedrock") or body["model"]
-        if body.pop("anthropic_version", None):  # Bedrock and Vertex move the model to the path
+        if version := body.pop("anthropic_version", None):  # Bedrock and Vertex move the model to the path
             body["model"] = model
         seen = Seen(api, model, body, bool(body.get("stream") or named.get("stream")), request.headers)
-        seen.url = str(request.url)
+        seen.url, seen.version = str(request.url), version
         self.count = serial = self.count + 1
         if self.remember:
             self.requests.append(seen)

@@ -16,6 +16,7 @@ import msgspec
 import typing_extensions
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
+KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}").fullmatch
 SKIP = base64.b64encode(b"skip_thought_signature_validator").decode()
 encode, decode = msgspec.json.encode, msgspec.json.decode
 
@@ -261,6 +262,10 @@ def read_responses(seen):
             seen.messages.append(item_of("tool", entry["output"]))
             thought = None
             continue
+        if entry.get("role") == "developer":
+            need(not seen.messages, "the developer's message must be first")
+            seen.instructions = entry["content"]
+            continue
         need(not waiting or kind == "function_call", "no tool output found for a call")
         if entry.get("role") == "user":
             seen.messages.append(item_of("user", entry["content"]))
@@ -295,6 +300,8 @@ def read_anthropic(seen):
     seen.instructions = item_of("system", body.get("system")).text
     need("system" not in body or seen.instructions.strip(), "system is blank")
     check_tools(seen, {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}, 1000)
+    inside = [node for tool in body.get("tools", ()) for node in nodes(tool.get("input_schema", {}))]
+    need(all(KEY(key) for node in inside for key in node.get("properties", ())), "illegal property key")
     need(encode(body).count(b'"cache_control":{') <= 4, "too many cache marks")
     if format := body.get("output_config", {}).get("format"):
         check_closed(format["schema"], ("minimum", "maximum", "minLength", "maxLength", "maxItems", "prefixItems"))
@@ -344,14 +351,19 @@ def read_gemini(seen):
     check_tools(seen, {each["name"]: each["parametersJsonSchema"] for each in declared}, 512)
     if "responseMimeType" in body.get("generationConfig", ()):
         need(not declared or ("gemini-2" not in seen.model and calling["mode"] != "ANY"), "JSON output with calls")
-    waiting, before = [], None
+    waiting, ids, before = [], [], None
     for content in body["contents"]:
         parts, item = content["parts"], Item("user" if content["role"] == "user" else "assistant")
         need(parts and all(part and part.get("text") != "" for part in parts), "an empty part")
         responses = [part["functionResponse"] for part in parts if "functionResponse" in part]
         need([each["name"] for each in responses] == waiting, "there must be as many responses as calls")
         need(len(responses) in (0, len(parts)), "responses must have a turn of their own")
-        seen.messages += [Item("tool", *each["response"].values()) for each in responses]
+        need([each.get("id") for each in responses] == ids, "a response must carry its call's id")
+        ids = [part["functionCall"].get("id") for part in parts if "functionCall" in part]
+        for each in responses:
+            media = [part["inlineData"]["mimeType"] for part in each.get("parts", ())]
+            need(not media or "gemini-2" not in seen.model, "multimodal function responses are not supported")
+            seen.messages.append(Item("tool", *each["response"].values(), media=media))
         for part in parts:
             item.text += ("\n" if item.text and "text" in part else "") + part.get("text", "")
             item.media += [part["inlineData"]["mimeType"]] if "inlineData" in part else []

@@ -1,4 +1,4 @@
-"""What the four APIs share: a request encoded by extending the last one, and a reply read event by event. No I/O.
+"""What the four APIs share: a request encoded by extending the last one, and settings fitted to the model. No I/O.
 
 Every API sees history as alternating runs: what the model said, then what it was told (results first, then user
 messages). A request ends with a run of the second kind, which the next request may lengthen. All earlier runs are
@@ -8,20 +8,23 @@ final, so their bytes are kept in `Request.cache`.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from hashlib import sha256
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from .._kernel.messages import Message, Opaque, Tokens, ToolCall
+from . import _schemas
+from ._families import EFFORTS, nearest
+from ._faults import Fault
 from ._json import dump, merged
-from ._media import Piece, pieces
+from ._keys import plain_keys, renamed
+from ._media import Blob, Piece, pieces
 from ._model import Model
 from ._protocol import OutputSpec, RawCall, Reply, Request, ToolSpec
 from ._quirks import Quirks
-
-Json = dict[str, Any]
-Finish = Literal["stop", "length", "refusal"]
+from ._reader import Json, Reader, Result, parsed
 
 EMPTY = "(empty)"
 """Stands in for a blank message, which most APIs refuse."""
@@ -44,6 +47,8 @@ class Transcript:
         self.last: Message | None = None
         self.opened_thinking: bool | None = None
         """Whether the model's first reply since the user spoke began with reasoning. None before that reply."""
+        self.call_ids: dict[str, str] = {}
+        """The ids that the latest calls went by, where the provider wants its own back."""
 
     def add(self, items: list[Json]) -> None:
         self._unencoded += items
@@ -69,34 +74,6 @@ class Transcript:
         return digest.hexdigest()[:32]
 
 
-class Reader(ABC):
-    """Builds one reply from a whole body, or from the events of a stream."""
-
-    def __init__(self, quirks: Quirks) -> None:
-        self.quirks = quirks
-        self.heard: list[str] = []
-        """The answer's text so far, in pieces, if it is streamed."""
-
-    @abstractmethod
-    def read(self, event: Json) -> None: ...
-
-    def done(self) -> None:  # noqa: B027
-        """The stream said `[DONE]`."""
-
-    @abstractmethod
-    def result(self) -> "Result":
-        """Raises a `Fault` if the reply is not whole."""
-
-
-class Result(Struct):
-    text: str
-    calls: list[RawCall]
-    finish: Finish
-    tokens: Tokens
-    kept: Any = None
-    """What must go back with this reply."""
-
-
 class Api(ABC):
     """One API, for one model. An adapter says how runs, tools and settings are written, and names its reader."""
 
@@ -111,6 +88,9 @@ class Api(ABC):
         self.source = source
         self._extra = {**quirks.body, **model.extra}
         self._specs: dict[int, tuple[Any, Any]] = {}
+        self._names: dict[str, dict[str, str]] = {}
+        """For each tool, the properties that go by another name on the wire."""
+        self.starts_thinking = quirks.starts_thinking
 
     @abstractmethod
     def path(self, stream: bool) -> str: ...
@@ -130,7 +110,7 @@ class Api(ABC):
         """Assistant messages in a row. Only the last can have calls."""
 
     @abstractmethod
-    def told(self, run: Sequence[Message]) -> list[Json]:
+    def told(self, run: Sequence[Message], transcript: Transcript) -> list[Json]:
         """Results, and then user messages."""
 
     @abstractmethod
@@ -147,11 +127,11 @@ class Api(ABC):
 
     def encode(self, request: Request) -> tuple[bytes, str]:
         """The body, and the fingerprint of all that the reply will follow."""
-        tools = self._tools(request)
+        tools, output = self._offer(request)
         transcript = self._extended(request, tools)
-        last = self.told(request.messages[transcript.count :])
+        last = self.told(request.messages[transcript.count :], transcript)
         fingerprint = transcript.fingerprint(last)
-        settings = self.settings(request, Raw(tools) if tools else None, self._output(request), transcript)
+        settings = self.settings(request, Raw(tools) if tools else None, output, transcript)
         if self._extra:
             settings = merged(settings, self._extra)
             if "tools" not in settings:
@@ -160,10 +140,43 @@ class Api(ABC):
         end = dump(self.closing(last))[1:] + b"}"
         return b"".join((start, self.opening(request), transcript.encoded(), end)), fingerprint
 
-    def reply(self, result: Result, fingerprint: str) -> Reply:
-        opaque = Opaque(self.source, {"after": fingerprint, "kept": result.kept}) if result.kept else None
-        calls = () if result.finish == "refusal" else result.calls
-        return Reply(result.text, calls, result.finish, result.tokens, opaque)
+    def resumed(self, body: Json, results: list[Result]) -> Json:
+        """The body that asks a paused reply to go on, given the first request's body and the parts so far."""
+        raise NotImplementedError
+
+    def keep(self, results: list[Result]) -> Any:
+        """What must go back with a reply that came in these parts. By default that is a layout; see `laid_out`."""
+        layout = [slot for result in results for slot in result.kept or ()]
+        return layout if any(slot.get("fields") for slot in layout) else None
+
+    def reply(self, results: list[Result], fingerprint: str, tokens: Tokens) -> Reply:
+        last = results[-1]
+        if last.finish == "malformed":
+            return Reply(last.text, (), last.finish, tokens)
+        kept = self.keep(results)
+        opaque = Opaque(self.source, {"after": fingerprint, "kept": kept}) if kept else None
+        calls = [] if last.finish == "refusal" else [call for result in results for call in result.calls]
+        if self._names:
+            calls = list(map(self._restored, calls))
+        return Reply("".join([result.text for result in results]), calls, last.finish, tokens, opaque)
+
+    def parameters(self, spec: ToolSpec) -> Json:
+        schema = _schemas.parameters(spec.parameters)
+        if self.quirks.plain_keys:
+            names: dict[str, str] = {}
+            schema = plain_keys(schema, names)
+            if names:
+                self._names.setdefault(spec.name, {}).update(names)
+        return schema
+
+    def arguments(self, call: ToolCall) -> Json:
+        names = self._names.get(call.name)
+        return renamed(call.arguments, names) if names else call.arguments
+
+    def _restored(self, call: RawCall) -> RawCall:
+        names = {wire: own for own, wire in self._names.get(call.name, {}).items()}
+        arguments = parsed(call.arguments)
+        return RawCall(call.name, renamed(arguments, names)) if names and isinstance(arguments, dict) else call
 
     def kept(self, message: Message, transcript: Transcript) -> Any:
         """What the reader kept of this reply, if it may go back here."""
@@ -175,64 +188,88 @@ class Api(ABC):
     def pieces(self, message: Message) -> list[Piece]:
         return pieces(message.content, self.quirks.media)
 
-    def split(self, run: Sequence[Message]) -> tuple[list[tuple[Message, str]], list[list[Piece]]]:
-        """For APIs whose results are text: the results, then the user messages, led by the results' attachments."""
-        results: list[tuple[Message, str]] = []
+    def split(
+        self, run: Sequence[Message], inside: tuple[str, ...] = ()
+    ) -> tuple[list[tuple[Message, str, list[Blob]]], list[list[Piece]]]:
+        """The results, as text and attachments of the types `inside`. Then the user messages, led by the rest."""
+        results: list[tuple[Message, str, list[Blob]]] = []
         users: list[list[Piece]] = []
         for message in run:
             if message.role != "tool":
                 users.append(self.pieces(message) or [EMPTY])
             elif isinstance(message.content, str):
-                results.append((message, message.content))
+                results.append((message, message.content, []))
             else:
                 found = self.pieces(message)
                 texts = [
                     each if isinstance(each, str) else f"[The attachment {each.name!r} follows.]" for each in found
                 ]
-                results.append((message, "\n".join(texts)))
-                if blobs := [each for each in found if not isinstance(each, str)]:
-                    users.append([f"[Attached to the result of {legal_name(message.tool)}, not by the user:]", *blobs])
+                blobs = [each for each in found if not isinstance(each, str)]
+                results.append((message, "\n".join(texts), [blob for blob in blobs if blob.media_type in inside]))
+                if rest := [blob for blob in blobs if blob.media_type not in inside]:
+                    users.append([f"[Attached to the result of {legal_name(message.tool)}, not by the user:]", *rest])
         return results, users
 
     def choice(self, request: Request) -> str:
         """The tool choice, or `auto` where this model would refuse to be forced."""
         forces = self.quirks.forces
-        thinking = self.quirks.thinks if self.effort is None else self.effort != "none"
-        if request.tool_choice != "none" and (forces == "never" or (forces == "unless_thinking" and thinking)):
+        if request.tool_choice != "none" and (forces == "never" or (forces == "unless_thinking" and self.thinking)):
             return "auto"
         return request.tool_choice
 
-    @property
+    @cached_property
     def effort(self) -> str | None:
-        """The `reasoning` setting as an effort."""
-        asked = self.model.reasoning
-        if not isinstance(asked, int):
+        """The `reasoning` setting, as the nearest effort that the model takes."""
+        asked, taken = self.model.reasoning, self.quirks.efforts
+        if isinstance(asked, int):
+            asked = next((effort for effort in ("none", "low", "medium") if asked <= BUDGETS[effort]), "high")
+        if asked is None or taken is None:
             return asked
-        return next((effort for effort in ("none", "low", "medium") if asked <= BUDGETS[effort]), "high")
+        return nearest(min(asked, self.quirks.most_effort, key=EFFORTS.index), taken)
+
+    @cached_property
+    def budget(self) -> int | None:
+        """The `reasoning` setting, as the nearest count of tokens that the model takes."""
+        asked = self.model.reasoning
+        if asked is None or self.effort is None:
+            return None
+        least, most = self.quirks.budgets
+        return (
+            0 if self.effort == "none" else min(max(BUDGETS[asked] if isinstance(asked, str) else asked, least), most)
+        )
 
     @property
-    def budget(self) -> int | None:
-        """The `reasoning` setting as a count of tokens."""
-        asked = self.model.reasoning
-        return BUDGETS[asked] if isinstance(asked, str) else asked
+    def thinking(self) -> bool:
+        return self.quirks.thinks if self.effort is None else self.effort != "none"
 
-    def _tools(self, request: Request) -> bytes:
-        specs = request.tools
+    @cached_property
+    def max_tokens(self) -> int | None:
+        asked = self.model.max_tokens
+        return asked and min(asked, self.quirks.most_tokens or asked)
+
+    def temperature(self, thinking: bool) -> float | None:
+        when = self.quirks.temperature
+        return None if when == "never" or (thinking and when == "unless_thinking") else self.model.temperature
+
+    def _offer(self, request: Request) -> tuple[bytes, Json | None]:
+        """The tools, encoded, and how the answer's schema is enforced."""
+        quirks, specs, output = self.quirks, request.tools, None
+        alone = quirks.schema != "with_tools"
+        if request.output and not request.output.optional and quirks.schema != "never" and not (alone and specs):
+            output = self._once(request.output, self.output)
         if request.tool_choice == "none":
-            specs = (request.withheld or specs) if self.quirks.forbids_calls else ()
-        return b"[%b]" % b",".join([self._once(spec, self._encoded_tool) for spec in specs]) if specs else b""
+            # Tools that cannot be called give way to a schema, unless the model's reasoning is bound to them.
+            shown = quirks.forbids_calls and (quirks.binds_reasoning or not (alone and output))
+            specs = (request.withheld or specs) if shown else ()
+        if quirks.most_tools and len(specs) > quirks.most_tools:
+            raise Fault(
+                f"agent {request.agent!r} has {len(specs)} tools and edges, and this API takes {quirks.most_tools} at "
+                "most. Share them among several agents, or hide some with `when=`"
+            )
+        return b"[%b]" % b",".join([self._once(spec, self._encoded_tool) for spec in specs]) if specs else b"", output
 
     def _encoded_tool(self, spec: ToolSpec) -> bytes:
         return dump(self.tool(spec))
-
-    def _output(self, request: Request) -> Json | None:
-        when = self.quirks.schema
-        if request.output is None or request.output.optional or when == "never":
-            return None
-        if when != "with_tools" and (request.tools or (request.withheld and self.quirks.forbids_calls)):
-            return None
-        output: Json | None = self._once(request.output, self.output)
-        return output
 
     def _once(self, spec: Any, make: Callable[[Any], Any]) -> Any:
         # Specs hold dicts, so they have no hash. Keeping the spec stops its id from being reused.
@@ -258,7 +295,7 @@ class Api(ABC):
         for index in range(start + 1, len(messages)):
             if (messages[index].role == "assistant") != speaking:
                 run = messages[start:index]
-                transcript.add(self.said(run, transcript) if speaking else self.told(run))
+                transcript.add(self.said(run, transcript) if speaking else self.told(run, transcript))
                 start, speaking = index, not speaking
                 transcript.count, transcript.last = index, run[-1]
         return transcript
@@ -269,25 +306,6 @@ def legal_name(name: str) -> str:
     if _LEGAL_NAME.fullmatch(name):
         return name
     return ("_" + re.sub(r"[^A-Za-z0-9_-]", "_", name))[:64]
-
-
-def arguments_of(call: ToolCall) -> str:
-    return dump(call.arguments).decode()
-
-
-def raw_call(name: Any, arguments: Any) -> RawCall:
-    """No arguments at all are written in many ways: absent, empty, or the text `null`."""
-    if not isinstance(arguments, str | dict):
-        arguments = dump(arguments).decode()
-    blank = isinstance(arguments, str) and arguments.strip() in ("", "null")
-    return RawCall(str(name or ""), {} if blank else arguments)
-
-
-def count(usage: Any, *path: str) -> int:
-    """A count of tokens. Servers leave out any part of their usage, or set it to null."""
-    for step in path:
-        usage = usage.get(step) if isinstance(usage, dict) else None
-    return max(0, int(usage or 0))
 
 
 def laid_out(message: Message, layout: list[Json] | None) -> list[tuple[str | ToolCall | None, Json]]:

@@ -2,21 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec import Raw
 
 from .._kernel.messages import Message, Tokens
 from . import _schemas
-from ._api import EMPTY, Api, Finish, Json, Reader, Result, Transcript, arguments_of, count, legal_name, raw_call
+from ._api import EMPTY, Api, Transcript, legal_name
 from ._faults import Fault, cut_off, refused
-from ._json import dump, given, load
+from ._json import dump, given
 from ._media import Piece
 from ._protocol import OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
+from ._reader import Finish, Json, Reader, Result, count, log, parsed
 
-_FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
-_BROKEN = ("error", "abort", "insufficient_system_resource")
+_STOPS = (
+    "",
+    "stop",
+    "tool_calls",
+    "tool_call",
+    "function_call",
+    "tool_use",
+    "end_turn",
+    "stop_sequence",
+    "eos",
+    "eos_token",
+)
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(_STOPS, "stop"),
+    **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive", "recitation"), "refusal"),
+    "malformed_function_call": "malformed",
+}
+_BROKEN = ("error", "abort", "insufficient_system_resource", "network_error")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _BRIDGE = {"role": "assistant", "content": "Noted."}
 
@@ -28,26 +47,31 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extra: Any = None
 
+    @property
+    def closed(self) -> bool:
+        return not isinstance(parsed("".join(self.arguments)), str)
+
     def ends_before(self, id: str, name: str, arguments: str) -> bool:
         """Some servers give every call one index, or one id. Others repeat the name in every piece of a call."""
         if not (name and self.name):
             return False
         if name != self.name:
             return True
-        try:
-            load("".join(self.arguments))
-        except ValueError:
+        if not self.closed:
             return not any(self.arguments) and id not in ("", self.id)
         return bool(arguments) or id != self.id
 
 
 class ChatReader(Reader):
+    finishes = _FINISHES
+
     def __init__(self, quirks: Quirks) -> None:
         super().__init__(quirks)
         self._calls: list[_Call] = []
         self._open: dict[Any, _Call] = {}
         self._echoed: Json = {}
-        self._finish = ""
+        self._finish: str | None = None
+        self._model: str | None = None
         self._refused = False
         self._usage: Json = {}
         self._whole = False
@@ -55,6 +79,7 @@ class ChatReader(Reader):
     def read(self, event: Json) -> None:
         choices = event.get("choices")
         if event.get("error") or (choices is None and "message" in event):
+            self._usage = event.get("usage") or self._usage
             raise refused(event)
         if choices is None and "usage" not in event:
             raise KeyError("choices")
@@ -66,10 +91,12 @@ class ChatReader(Reader):
                 self._add(choice["message"], whole=True)
             elif delta:
                 self._add(delta, whole=False)
-            self._finish = choice.get("finish_reason") or self._finish
+            self._finish = choice.get("finish_reason") or self._finish or ""
+            self._model = event.get("model") or self._model
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self._usage = usage
-            self._whole = self._whole or bool(self._finish)
+            # Some servers never name a finish, but usage that comes by itself comes last.
+            self._whole = self._whole or bool(self._finish) or (self._finish == "" and not choices)
 
     def done(self) -> None:
         self._whole = True
@@ -85,6 +112,8 @@ class ChatReader(Reader):
             self.heard.append(refusal)
         for call in message.get("tool_calls") or ():
             self._add_call(call, whole)
+        if message.get("reasoning_content") or message.get("reasoning"):
+            self.reasoned = True
         for name in self.quirks.echoes:
             if value := message.get(name):
                 self._echo(name, value)
@@ -93,13 +122,27 @@ class ChatReader(Reader):
         function = piece.get("function") or {}
         id, name, arguments = piece.get("id") or "", function.get("name") or "", function.get("arguments") or ""
         arguments = arguments if isinstance(arguments, str) else dump(arguments).decode()
-        call = self._open.get(piece.get("index"))
-        if whole or call is None or call.ends_before(id, name, arguments):
-            call = self._open[piece.get("index")] = _Call(id)
+        call = None if whole else self._continued(piece.get("index"), id, name, arguments)
+        if call is None or call.ends_before(id, name, arguments):
+            call = _Call(id)
             self._calls.append(call)
-        call.name = call.name or name
+        self._open[piece.get("index")] = call
+        call.id, call.name = call.id or id, call.name or name
         call.arguments.append(arguments)
         call.extra = piece.get("extra_content") or call.extra
+
+    def _continued(self, index: Any, id: str, name: str, arguments: str) -> _Call | None:
+        """The call that a piece of a stream may belong to. Indexes can be absent, all alike, or new for each piece."""
+        call = self._open.get(index)
+        if call is not None and id in ("", call.id):
+            return call
+        same_id = next((each for each in reversed(self._calls) if id and each.id == id), None)
+        if same_id is not None:
+            begins = name and (not arguments or (arguments.startswith("{") and any(same_id.arguments)))
+            return None if begins and call is None else same_id
+        if call is None and self._calls and not name and not (id and (not arguments or self._calls[-1].closed)):
+            return self._calls[-1]
+        return call
 
     def _echo(self, name: str, value: Any) -> None:
         if isinstance(value, str):
@@ -112,19 +155,19 @@ class ChatReader(Reader):
             self._echoed[name] = value
 
     def result(self) -> Result:
-        if not (self._whole and self._finish):
+        if not self._whole or self._finish is None:
             raise cut_off()
-        if self._finish in _BROKEN:
-            raise Fault(f"the server gave up part-way through the reply ({self._finish})", passing=True)
-        calls = [raw_call(call.name, "".join(call.arguments)) for call in self._calls]
-        finish = "refusal" if self._refused else _FINISHES.get(self._finish, "stop")
-        extras = [call.extra for call in self._calls]
-        # Reasoning matters to a model while it is using tools. Beside an answer it would only fill the journal.
-        wanted = any(extras) or (self._echoed and (calls or self.quirks.needs_reasoning))
-        kept = {"fields": self._echoed, "calls": extras} if wanted else None
-        return Result("".join(self.heard), calls, finish, self._tokens(), kept)
+        reason = self._finish.lower().rpartition(": ")[2]  # Gemini puts the name of a filter first
+        if reason in _BROKEN:
+            raise Fault(f"the server gave up part-way through the reply ({reason})", passing=True)
+        made = [call for call in self._calls if self.add_call(call.id, call.name, "".join(call.arguments))]
+        finish = "refusal" if self._refused else self.finish(reason)
+        kept: Json = {"fields": self._echoed, "calls": [call.extra for call in made]}
+        if "reasoning_details" in self._echoed:
+            kept["ids"] = [call.id for call in made]
+        return Result("".join(self.heard), self.calls, finish, kept, self._model)
 
-    def _tokens(self) -> Tokens:
+    def tokens(self) -> Tokens:
         usage = self._usage
         read, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
         hidden = max(0, count(usage, "total_tokens") - read - written) if self.quirks.hides_reasoning_tokens else 0
@@ -160,13 +203,23 @@ class Chat(Api):
         return "/chat/completions"
 
     def tool(self, spec: ToolSpec) -> Json:
-        return {"type": "function", "function": function_of(spec)}
+        return {"type": "function", "function": function_of(spec, self.parameters(spec))}
 
     def output(self, spec: OutputSpec) -> Json | None:
         schema = json_schema_of(spec)
         if schema and self.quirks.schema == "json":
             return {"type": "json_object"}
         return schema and {"type": "json_schema", "json_schema": schema}
+
+    def keep(self, results: list[Result]) -> Any:
+        [result] = results
+        kept = result.kept
+        # Reasoning matters to a model while it is using tools. Beside an answer it would only fill the journal.
+        if result.calls and result.thought.strip():
+            return kept | {"thought": result.thought}
+        return (
+            kept if any(kept["calls"]) or (kept["fields"] and (result.calls or self.quirks.needs_reasoning)) else None
+        )
 
     def opening(self, request: Request) -> bytes:
         return dump({"role": "system", "content": request.instructions}) + b"," if request.instructions else b""
@@ -183,12 +236,17 @@ class Chat(Api):
         kept = self.kept(message, transcript)
         if kept and len(kept["calls"]) == len(message.calls):
             item |= kept["fields"]
+            if "thought" in kept:
+                item["content"] = f"<think>{kept['thought']}</think>{text}"
+            if "ids" in kept:  # a signature names its call, which goes back under segue's id
+                ids = {theirs: {"id": call.id} for theirs, call in zip(kept["ids"], message.calls, strict=True)}
+                item["reasoning_details"] = [each | ids.get(each.get("id"), {}) for each in item["reasoning_details"]]
         else:
             kept = {"calls": [None] * len(message.calls)}
         if message.calls:
             calls: list[Json] = []
             for call, extra in zip(message.calls, kept["calls"], strict=True):
-                function = {"name": legal_name(call.name), "arguments": arguments_of(call)}
+                function = {"name": legal_name(call.name), "arguments": dump(self.arguments(call)).decode()}
                 calls.append(given(id=call.id, type="function", function=function, extra_content=extra))
             item["tool_calls"] = calls
             if self.quirks.needs_reasoning:
@@ -197,13 +255,13 @@ class Chat(Api):
                 calls[0].setdefault("extra_content", item.get("extra_content") or _UNSIGNED)
         return item
 
-    def told(self, run: Sequence[Message]) -> list[Json]:
+    def told(self, run: Sequence[Message], transcript: Transcript) -> list[Json]:
         if len(run) == 1 and isinstance(text := run[0].content, str) and text.strip():  # most runs, so kept short
             if run[0].role == "tool":
                 return [{"role": "tool", "tool_call_id": run[0].call_id, "content": text}]
             return [{"role": "user", "content": text}]
         results, users = self.split(run)
-        items = [{"role": "tool", "tool_call_id": message.call_id, "content": text} for message, text in results]
+        items = [{"role": "tool", "tool_call_id": message.call_id, "content": text} for message, text, _ in results]
         if results and users and not self.quirks.user_after_result:
             items.append(_BRIDGE)
         if len(users) > 1 and self.quirks.alternates:
@@ -215,31 +273,48 @@ class Chat(Api):
     def settings(self, request: Request, tools: Raw | None, output: Json | None, transcript: Transcript) -> Json:
         if output and output["type"] == "json_object" and "json" not in request.instructions.lower():
             output = None  # JSON mode is refused unless the prompt mentions JSON
-        body = given(model=self.name, tools=tools, response_format=output, temperature=self.model.temperature)
+        effort = self._effort_beside_tools if tools else self.effort
+        temperature = self.temperature(self.thinking and effort != "none")
+        body = given(model=self.name, tools=tools, response_format=output, temperature=temperature)
         if tools and (choice := self.choice(request)) != "auto":
             named = choice not in ("required", "none")
             body["tool_choice"] = {"type": "function", "function": {"name": choice}} if named else choice
-        if self.model.max_tokens:
-            body[self.quirks.max_tokens_field] = self.model.max_tokens
-        if self.model.reasoning is not None:
-            body |= self._reasoning()
+        if self.max_tokens:
+            body[self.quirks.max_tokens_field] = self.max_tokens
+        if effort is not None:
+            body |= self._reasoning(effort)
         if request.on_text:
             body["stream"] = True
             if self.quirks.asks_usage:
                 body["stream_options"] = {"include_usage": True}
         return body
 
-    def _reasoning(self) -> Json:
+    @cached_property
+    def _effort_beside_tools(self) -> str | None:
+        when = self.quirks.reasons_beside_tools
+        if when == "always" or "none" not in (self.quirks.efforts or ()) or (when == "unasked" and not self.effort):
+            return self.effort
+        if self.effort not in (None, "none"):
+            log.warning(
+                "%s cannot reason beside tools on Chat Completions. To keep its reasoning, write 'openai:%s'",
+                self.name,
+                self.name,
+            )
+        return "none"
+
+    def _reasoning(self, effort: str) -> Json:
         if self.quirks.reasoning == "switch":
-            return {"thinking": {"type": "disabled" if self.effort == "none" else "enabled"}}
+            if effort == "none":
+                return {"thinking": {"type": "disabled"}}
+            return {"thinking": {"type": "enabled"}, "reasoning_effort": effort}
         if self.quirks.reasoning == "object":
-            counted = isinstance(self.model.reasoning, int) and self.budget
-            return {"reasoning": {"max_tokens": self.budget} if counted else {"effort": self.effort}}
-        return {"reasoning_effort": self.effort}
+            counted = isinstance(self.model.reasoning, int) and self.model.reasoning and self.budget
+            return {"reasoning": {"max_tokens": self.budget} if counted else {"effort": effort}}
+        return {"reasoning_effort": effort}
 
 
-def function_of(spec: ToolSpec) -> Json:
-    return given(name=spec.name, description=spec.description or None, parameters=_schemas.parameters(spec.parameters))
+def function_of(spec: ToolSpec, parameters: Json) -> Json:
+    return given(name=spec.name, description=spec.description or None, parameters=parameters)
 
 
 def json_schema_of(spec: OutputSpec) -> Json | None:

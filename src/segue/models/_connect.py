@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from .._kernel.errors import ContextTooLong, DefinitionError, ModelError
+from .._kernel.errors import AttachmentRefused, ContextTooLong, DefinitionError, ModelError
+from ._families import EXAMPLE
 from ._model import Model, ModelLike
+from ._prices import total
 from ._protocol import Provider, Reply, Request
 
 
@@ -13,7 +15,7 @@ def connect(model: ModelLike, local: Mapping[str, Callable[[], Provider]] | None
     """The provider for a name, a `Model`, or a list of them. `local` makes the models that no API serves."""
     if isinstance(model, list | tuple):
         if not model:
-            raise DefinitionError("the list of models is empty. Name at least one, such as 'openai-chat:gpt-4.1-mini'.")
+            raise DefinitionError(f"the list of models is empty. Name at least one, such as {EXAMPLE!r}.")
         providers = [connect(each, local) for each in model]
         return providers[0] if len(providers) == 1 else Fallback(providers)
     settings = model if isinstance(model, Model) else Model(model)  # type: ignore[arg-type]
@@ -44,6 +46,10 @@ class Fallback:
     def priced(self) -> bool:
         return all(getattr(provider, "priced", False) for provider in self._providers)
 
+    @property
+    def typed_beside_tools(self) -> bool:
+        return all(getattr(provider, "typed_beside_tools", True) for provider in self._providers)
+
     async def reply(self, request: Request) -> Reply:
         listener, spoken = request.on_text, False
 
@@ -60,14 +66,21 @@ class Fallback:
                 reply = await provider.reply(watched)
             except Exception as error:
                 if spoken:
+                    if isinstance(error, ModelError):
+                        error.tokens = total([each.tokens for each in (*failures, error)])
                     raise
                 failures.append(error if isinstance(error, ModelError) else ModelError(f"{provider.name}: {error!r}"))
             else:
-                return replace(reply, model=reply.model or provider.name) if failures else reply
-        # If any model only wanted less to read, then compacting gives the list another chance.
-        kind = ContextTooLong if any(isinstance(error, ContextTooLong) for error in failures) else ModelError
+                if not failures:
+                    return reply
+                tokens = total([*(error.tokens for error in failures), reply.tokens])
+                return replace(reply, model=reply.model or provider.name, tokens=tokens)
+        # If any model only wanted less to read, then the runtime's remedy gives the list another chance.
+        mendable = (AttachmentRefused, ContextTooLong)
+        kind = next((kind for kind in mendable if any(isinstance(error, kind) for error in failures)), ModelError)
         reasons = "".join(f"\n- {error}" for error in failures)
-        raise kind(f"all {len(failures)} models failed:{reasons}", status=failures[-1].status)
+        tokens = total([error.tokens for error in failures])
+        raise kind(f"all {len(failures)} models failed:{reasons}", status=failures[-1].status, tokens=tokens)
 
     async def close(self) -> None:
         for provider in self._providers:

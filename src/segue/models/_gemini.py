@@ -1,4 +1,4 @@
-"""Gemini's `generateContent`. Calls have no ids: responses pair with them by order."""
+"""Gemini's `generateContent`. Responses pair with calls by order, and on newer models by id as well."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -8,32 +8,50 @@ from msgspec import Raw
 
 from .._kernel.messages import Message, Tokens
 from . import _schemas
-from ._api import EMPTY, Api, Finish, Json, Reader, Result, Transcript, count, laid_out, legal_name, raw_call
+from ._api import EMPTY, Api, Transcript, laid_out, legal_name
 from ._faults import Fault, cut_off, refused
 from ._json import given
 from ._media import Piece
-from ._protocol import OutputSpec, RawCall, Request, ToolSpec
+from ._protocol import OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
+from ._reader import Finish, Json, Reader, Result, count
 
 _UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
-_FINISHES: dict[str, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
+_BLOCKED = (
+    *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION"),
+    *(
+        "IMAGE_SAFETY",
+        "IMAGE_PROHIBITED_CONTENT",
+        "IMAGE_RECITATION",
+        "IMAGE_OTHER",
+        "NO_IMAGE",
+        "PUP_LIMITED_DISABLED",
+    ),
+)
+_FINISHES: dict[str, Finish] = {
+    "STOP": "stop",
+    **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "length"),
+    **dict.fromkeys(("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"), "malformed"),
+    **dict.fromkeys(_BLOCKED, "refusal"),
+}
 _BROKEN = (
     "FINISH_REASON_UNSPECIFIED",
     "OTHER",
-    "MALFORMED_FUNCTION_CALL",
     "MALFORMED_RESPONSE",
     "MISSING_THOUGHT_SIGNATURE",
     "TOO_MANY_TOOL_CALLS",
-    "UNEXPECTED_TOOL_CALL",
 )
+_IN_RESULTS = ("image/png", "image/jpeg", "image/webp", "application/pdf")
 _MODES = {"required": {"mode": "ANY"}, "none": {"mode": "NONE"}}
-_LEVELS = {"none": "minimal", "xhigh": "high", "max": "high"}
 
 
 class GeminiReader(Reader):
+    finishes = _FINISHES
+
     def __init__(self, quirks: Quirks) -> None:
         super().__init__(quirks)
-        self._calls: list[RawCall] = []
+        self._model: str | None = None
+        self._token: str | None = None
         self._layout: list[Json] = []
         self._usage: Json = {}
         self._finish = ""
@@ -45,21 +63,23 @@ class GeminiReader(Reader):
         if event.keys().isdisjoint(("candidates", "usageMetadata", "promptFeedback", "responseId")):
             raise KeyError("candidates")
         self._usage = event.get("usageMetadata") or self._usage
+        self._model = event.get("modelVersion") or self._model
         if (event.get("promptFeedback") or {}).get("blockReason"):
             self._finish = "SAFETY"
         for candidate in (event.get("candidates") or ())[:1]:
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._add(part)
             self._finish = candidate.get("finishReason") or self._finish
-            self._why = candidate.get("finishMessage") or ""
+            self._why = candidate.get("finishMessage") or self._why
+            self._token = candidate.get("continuationToken") or self._token
 
     def _add(self, part: Json) -> None:
         signed = {"fields": {"thoughtSignature": part["thoughtSignature"]}} if part.get("thoughtSignature") else {}
         text = part.get("text") or ""
         last = self._layout[-1] if self._layout else {}
         if call := part.get("functionCall"):
-            self._calls.append(raw_call(call.get("name"), call.get("args")))
-            self._layout.append({"call": True, **signed})
+            if self.add_call(call.get("id"), call.get("name"), call.get("args")):
+                self._layout.append({"call": True, "fields": signed.get("fields", {}) | given(id=call.get("id"))})
         elif part.get("thought"):
             if signed and text:
                 self._layout.append({"fields": part})
@@ -77,16 +97,20 @@ class GeminiReader(Reader):
             raise cut_off()
         if self._finish in _BROKEN:
             raise Fault(f"the model gave no usable reply ({self._finish}) {self._why}".strip(), passing=True)
+        finish = self.finish(self._finish)
+        text = self._why if finish == "malformed" else "".join(self.heard)
+        resume = self._token if self._finish == "CONTINUATION" else None
+        return Result(text, self.calls, finish, self._layout, self._model, resume)
+
+    def tokens(self) -> Tokens:
         usage = self._usage
         thoughts = count(usage, "thoughtsTokenCount")
-        tokens = Tokens(
+        return Tokens(
             input=count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
             output=count(usage, "candidatesTokenCount") + thoughts,
             cached=count(usage, "cachedContentTokenCount"),
             reasoning=thoughts,
         )
-        kept = self._layout if any("fields" in slot for slot in self._layout) else None
-        return Result("".join(self.heard), self._calls, _FINISHES.get(self._finish, "refusal"), tokens, kept)
 
 
 class Gemini(Api):
@@ -102,7 +126,7 @@ class Gemini(Api):
         return {"x-goog-api-key": key} if key else {}
 
     def tool(self, spec: ToolSpec) -> Json:
-        schema = _schemas.parameters(spec.parameters)
+        schema = self.parameters(spec)
         schema = _schemas.enforceable(schema, _schemas.GEMINI) or schema
         return {"name": spec.name, "description": spec.description or spec.name, "parametersJsonSchema": schema}
 
@@ -113,6 +137,7 @@ class Gemini(Api):
 
     def said(self, run: Sequence[Message], transcript: Transcript) -> list[Json]:
         parts: list[Json] = []
+        transcript.call_ids = {}
         for message in run:
             for block, fields in laid_out(message, self.kept(message, transcript)):
                 if block is None:
@@ -120,30 +145,37 @@ class Gemini(Api):
                 elif isinstance(block, str):
                     parts.append({"text": block, **fields})
                 else:
-                    call = {"functionCall": {"name": legal_name(block.name), "args": block.arguments}}
-                    first = block is message.calls[0]
-                    parts.append(call | (fields or ({"thoughtSignature": _UNSIGNED} if first else {})))
+                    if id := fields.get("id") or (block.id if self.quirks.pairs_by_id else None):
+                        transcript.call_ids[block.id] = id
+                    call = given(id=id, name=legal_name(block.name), args=self.arguments(block))
+                    signature = fields.get("thoughtSignature", _UNSIGNED if block is message.calls[0] else None)
+                    parts.append(given(functionCall=call, thoughtSignature=signature))
         return [{"role": "model", "parts": parts or [{"text": EMPTY}]}]
 
-    def told(self, run: Sequence[Message]) -> list[Json]:
-        results, users = self.split(run)
+    def told(self, run: Sequence[Message], transcript: Transcript) -> list[Json]:
+        results, users = self.split(run, _IN_RESULTS if self.quirks.media_in_results else ())
         responses = [
             {
-                "functionResponse": {
-                    "name": legal_name(each.tool),
-                    "response": {"error" if each.error else "output": text},
-                }
+                "functionResponse": given(
+                    id=transcript.call_ids.get(each.call_id),
+                    name=legal_name(each.tool),
+                    response={"error" if each.error else "output": text},
+                    parts=list(map(_part, blobs)) or None,
+                )
             }
-            for each, text in results
+            for each, text, blobs in results
         ]
         spoken = [_part(piece) for user in users for piece in user]
         return [{"role": "user", "parts": parts} for parts in (responses, spoken) if parts]
+
+    def resumed(self, body: Json, results: list[Result]) -> Json:
+        return body | {"continuationToken": results[-1].resume}
 
     def settings(self, request: Request, tools: Raw | None, output: Json | None, transcript: Transcript) -> Json:
         choice = self.choice(request) if tools else "auto"
         calling = _MODES.get(choice, {"mode": "ANY", "allowedFunctionNames": [choice]})
         config = given(
-            maxOutputTokens=self.model.max_tokens, temperature=self.model.temperature, thinkingConfig=self._thinking()
+            maxOutputTokens=self.max_tokens, temperature=self.model.temperature, thinkingConfig=self._thinking()
         )
         if output and choice in ("auto", "none"):  # JSON output is refused beside a forced call
             config |= output
@@ -156,11 +188,11 @@ class Gemini(Api):
 
     def _thinking(self) -> Json | None:
         asked = self.model.reasoning
-        if asked is None:
+        if self.effort is None:
             return None
-        if isinstance(asked, int) or self.quirks.reasoning == "budget":
+        if self.quirks.reasoning == "budget" or (isinstance(asked, int) and asked):
             return {"thinkingBudget": self.budget}
-        return {"thinkingLevel": _LEVELS.get(asked, asked).upper()}
+        return {"thinkingLevel": self.effort.upper()}
 
 
 def _part(piece: Piece) -> Json:

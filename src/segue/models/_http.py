@@ -2,8 +2,10 @@
 
 import asyncio
 import io
+import ssl
 import sys
 from collections.abc import AsyncGenerator, Callable
+from functools import cache
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -88,12 +90,24 @@ class Http:
 async def _kept_open(headers: dict[str, str]) -> AsyncGenerator[aiohttp.ClientSession]:
     # A generator, because a loop closes its generators as it ends: so a session never outlives its loop.
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=_connection_limit()),
+        connector=aiohttp.TCPConnector(limit=_connection_limit(), ssl=_trust()),
         headers=headers,
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
     ) as session:
         yield session
+
+
+@cache
+def _trust() -> ssl.SSLContext | bool:
+    """python.org's Python for macOS has no certificates until its user installs some, so the keychain's are used."""
+    if sys.platform != "darwin":  # Python finds the system's, and truststore would read them again for each connection
+        return True
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_default_verify_paths()  # SSL_CERT_FILE
+    return context
 
 
 def _connection_limit() -> int:

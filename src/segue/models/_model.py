@@ -13,11 +13,11 @@ import msgspec
 
 from .._kernel.errors import DefinitionError
 from ._address import ADDRESS, VENDORS, parse
+from ._families import EFFORTS, EXAMPLE
 from ._protocol import Provider
 from ._quirks import QUIRKS
 
 PREFIXES = tuple(VENDORS)
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _MAKERS = {"gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai", "claude": "anthropic", "gemini": "gemini"}
 
 
@@ -57,7 +57,7 @@ class Model:
             split_name(self.name)
         elif not isinstance(self.name, Provider):
             raise DefinitionError(
-                "a model is a name such as 'openai-chat:gpt-4.1-mini', or an object with `name` and "
+                f"a model is a name such as {EXAMPLE!r}, or an object with `name` and "
                 f"`async reply(request)`, not a {type(self.name).__name__}."
             )
         for setting, (fits, wanted) in _RULES.items():

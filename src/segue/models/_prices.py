@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import astuple
+
 from .._kernel.messages import Tokens
 
 if TYPE_CHECKING:
@@ -45,3 +47,7 @@ def cost(model: "ModelInfo", tokens: Tokens) -> float:
         + tokens.reasoning * rate("output_reasoning_mtok", written)
     )
     return millionths / 1e6 + rate("requests_kcount") / 1000
+
+
+def total(spent: list[Tokens]) -> Tokens:
+    return spent[0] if len(spent) == 1 else Tokens(*map(sum, zip(*map(astuple, spent), strict=True)))

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ._families import traits_of
+
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
 
@@ -30,7 +32,15 @@ class Quirks(Struct, frozen=True):
     """It obeys a tool choice of `none`. Other servers are shown no tools instead."""
     max_tokens_field: str = "max_tokens"
     max_tokens: int = 16_384
-    """For an API that insists on a limit."""
+    """For an API that insists on a limit, and a model that is not thinking."""
+    most_tokens: int | None = None
+    most_tools: int | None = None
+    temperature: Literal["always", "unless_thinking", "never"] = "always"
+    """When it takes a temperature."""
+    plain_keys: bool = False
+    """A tool's property names are letters, digits, `_`, `.` and `-`."""
+    cuts_prompts: bool = False
+    """It drops what does not fit in the context, and reports no error."""
     asks_usage: bool = True
     """A stream reports usage only if `stream_options` asks for it."""
     hides_reasoning_tokens: bool = False
@@ -39,9 +49,28 @@ class Quirks(Struct, frozen=True):
     alternates: bool = False
     """Two messages in a row cannot have one role."""
     user_after_result: bool = True
+    instructions_in_input: bool = False
+    """Responses' `instructions` would come after the history, where no cache covers them."""
+    pairs_by_id: bool = False
+    """Gemini's calls and responses need ids, whoever made them."""
+    media_in_results: bool = False
+    """Gemini reads attachments inside a function's response."""
 
     reasoning: Literal["effort", "budget", "object", "switch"] = "effort"
     """How reasoning is asked for."""
+    efforts: tuple[str, ...] | None = None
+    """The efforts that it takes, from the least. None where they are not known."""
+    most_effort: str = "max"
+    """The most that this API can ask for."""
+    budgets: tuple[int, int] = (1, 2**31)
+    """The least and the most tokens in a budget for reasoning."""
+    thinking_off: str = "disabled"
+    reasons_beside_tools: Literal["always", "unasked", "never"] = "always"
+    """When it may reason in a request with tools. `unasked`: only while the request names no effort."""
+    tags_reasoning: bool = True
+    """Its text may hold reasoning between tags."""
+    starts_thinking: bool = False
+    """Its chat template writes the opening tag, so its text may begin inside reasoning."""
     thinks: bool = False
     """It reasons unless told not to."""
     echoes: tuple[str, ...] = ("reasoning_content", "reasoning_details", "extra_content")
@@ -56,7 +85,7 @@ class Quirks(Struct, frozen=True):
 
 
 _LOCAL = Quirks(billed=False, media=IMAGES, alternates=True, echoes=("reasoning_content", "reasoning"))
-_OPENAI = Quirks(host="openai.com", schema="with_tools", max_tokens_field="max_completion_tokens")
+_OPENAI = Quirks(host="openai.com", schema="with_tools", max_tokens_field="max_completion_tokens", most_tools=128)
 
 QUIRKS = {
     "generic": Quirks(),
@@ -73,7 +102,9 @@ QUIRKS = {
         schema="json",
         forces="unless_thinking",
         reasoning="switch",
+        efforts=("none", "low", "high", "max"),
         thinks=True,
+        most_tools=128,
         needs_reasoning=True,
     ),
     "groq": Quirks(
@@ -84,42 +115,33 @@ QUIRKS = {
         max_tokens_field="max_completion_tokens",
         echoes=(),
         encrypts_reasoning=False,
+        most_tools=128,
     ),
     "openrouter": Quirks(host="openrouter.ai", key_variable="OPENROUTER_API_KEY", reasoning="object"),
     "vllm": _LOCAL,
     "llama.cpp": _LOCAL,
-    "ollama": replace(_LOCAL, forces="never", forbids_calls=False),
+    "ollama": replace(_LOCAL, forces="never", forbids_calls=False, cuts_prompts=True),
 }
 
 # What an API's own vendor does, where that is not the default.
 _NATIVE = {
     "openai": _OPENAI,
-    "anthropic": Quirks(schema="with_tools", reasoning="budget", binds_reasoning=True),
-    "gemini": Quirks(schema="with_tools", media=(IMAGES - {"image/gif"}) | {PDF, "image/heic", "audio", "video"}),
+    "anthropic": Quirks(schema="with_tools", reasoning="budget", binds_reasoning=True, plain_keys=True),
+    "gemini": Quirks(
+        schema="with_tools",
+        media=(IMAGES - {"image/gif"}) | {PDF, "image/heic", "audio", "video"},
+        efforts=("minimal", "low", "medium", "high"),
+        most_tools=512,
+    ),
     "ollama": QUIRKS["ollama"],
 }
 
 # Behind a gateway, a vendor's own name for a model is the only sign of who serves it.
 _SERVED_BY = {
-    r"gpt-\d|o\d|chatgpt": "openai",
+    r"((openai|azure)[/.])?(gpt-\d|o\d|chatgpt)": "openai",
     r"deepseek-(chat|reasoner|flash|v\d)": "deepseek",
     r"(mistral|ministral|magistral|codestral|devstral|pixtral)-|open-mi[sx]tral": "mistral",
 }
-
-# What holds for a model on any server: the API (or any), a pattern for its name, and the changes. Later rows win.
-_BY_MODEL: list[tuple[str, str, dict[str, Any]]] = [
-    ("", r"stral|mixtral|pixtral", {"alternates": True, "user_after_result": False}),
-    ("", r"gemma", {"alternates": True}),
-    ("", r"^deepseek-chat", {"thinks": False}),
-    ("", r"claude", {"binds_reasoning": True}),
-    ("", r"claude-((fable|mythos)-5-[1-9]|(opus|sonnet)-5-[5-9])\b", {"forces": "never"}),
-    ("openai-chat", r"^anthropic/claude", {"body": {"cache_control": {"type": "ephemeral"}}}),
-    ("openai-chat", r"^gemini-", {"signs_calls": True}),
-    ("openai", r"^(gpt-[34]|chatgpt)|-chat", {"encrypts_reasoning": False}),
-    ("anthropic", r"claude-[a-z]+-([5-9]|4-[6-9])\b|claude-mythos", {"reasoning": "effort"}),
-    ("anthropic", r"claude-3|claude-[a-z]+-4(-0|-20|@|$)", {"schema": "never", "max_tokens": 4096}),
-    ("gemini", r"gemini-[12]\b", {"schema": "alone", "reasoning": "budget"}),
-]
 
 
 def quirks_of(prefix: str, model: str, host: str, named: str | None = None) -> Quirks:
@@ -131,10 +153,14 @@ def quirks_of(prefix: str, model: str, host: str, named: str | None = None) -> Q
         quirks = server
     else:
         quirks = _NATIVE.get(prefix, QUIRKS["generic"])
-    for api, pattern, changes in _BY_MODEL:
-        if api in ("", prefix) and re.search(pattern, model):
-            quirks = replace(quirks, **changes)
-    return quirks
+    traits = traits_of(prefix, model, local=not quirks.billed)
+    if quirks.reasoning == "object":  # OpenRouter picks OpenAI's API for itself
+        traits.pop("reasons_beside_tools", None)
+    if prefix == "openai":  # the limit is one of Chat Completions
+        traits["most_tools"] = None
+    if prefix == "openai-chat" and model.startswith("anthropic/claude"):
+        traits["body"] = {"cache_control": {"type": "ephemeral"}}
+    return replace(quirks, **traits)
 
 
 def _server_of(model: str, host: str) -> Quirks | None:

@@ -3,26 +3,31 @@
 import asyncio
 import random
 import re
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from msgspec.structs import replace
 
-from .._kernel.errors import ContextTooLong, ModelError
+from .._kernel.content import Media
+from .._kernel.errors import AttachmentRefused, ContextTooLong, ModelError
+from .._kernel.messages import Tokens
 from . import _prices
 from ._address import ADDRESS, VENDORS, from_environment, ollama_host, parse
 from ._anthropic import Anthropic
-from ._api import Api, Result
-from ._body import DONE
+from ._api import Api
 from ._chat import Chat
+from ._families import CURRENT
 from ._faults import Fault
 from ._gemini import Gemini
+from ._json import dump, load
 from ._model import Model, split_name
 from ._protocol import Reply, Request
 from ._quirks import quirks_of
+from ._reader import Result, log
+from ._reading import Reading
 from ._responses import Responses
 from ._sdk import Sdk
 
@@ -39,7 +44,8 @@ APIS: dict[str, type[Api]] = {
     "gemini": Gemini,
 }
 FIRST_DELAY, LAST_DELAY, LONGEST_WAIT = 0.5, 8.0, 60.0
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
+MOST_PARTS = 20
+"""How many requests one reply may take, when the server pauses it."""
 _SECRET_NAME = re.compile("key|auth|token|secret|cookie|sig|code", re.IGNORECASE)
 
 
@@ -55,6 +61,7 @@ class Remote:
         self._key = ""
         self._rejected = False
         self._loaded = False
+        self._warned = False
 
     def __repr__(self) -> str:
         return f"<provider {self.name}>"
@@ -66,37 +73,84 @@ class Remote:
         except Fault as fault:
             raise ModelError(f"{self.name}: {fault}.") from None
 
+    @property
+    def typed_beside_tools(self) -> bool:
+        with suppress(Fault):  # a bad address is reported by the call
+            return self._api.quirks.schema in ("with_tools", "never")
+        return True
+
     async def reply(self, request: Request) -> Reply:
         try:
             transport = await self._connected()
+            payload, fingerprint = self._api.encode(request)
         except Fault as fault:
             raise ModelError(f"{self.name}: {fault}.") from None
-        payload, fingerprint = self._api.encode(request)
+        spent: list[Tokens] = []
+        results = [await self._part(transport, request, payload, spent)]
+        while results[-1].resume and len(results) < MOST_PARTS:
+            resumed = dump(self._api.resumed(load(payload), results))
+            results.append(await self._part(transport, request, resumed, spent))
+        if self._api.quirks.cuts_prompts and not self._warned:
+            self._warn_if_cut(request, spent[-1].input)
+        reply = self._api.reply(results, fingerprint, _prices.total(spent))
+        served = results[-1].model
+        if isinstance(served, str) and served not in ("", self._model_name):
+            return replace(reply, model=f"{self._prefix}:{served[:200]}")
+        return reply
+
+    async def _part(self, transport: "Http | Sdk", request: Request, payload: bytes, spent: list[Tokens]) -> Result:
+        """One request, tried again after each passing fault. What every attempt used is added to `spent`."""
         retries = 0 if isinstance(transport, Sdk) else self._model.retries
         for attempt in range(retries + 1):
-            reading = _Reading(self._api, request.on_text)
+            reading = Reading(self._api, request.on_text)
             outcome = await self._attempt(transport, payload, reading)
+            spent.append(self._charged(reading.tokens()))
             if isinstance(outcome, Result):
-                if not outcome.tokens.usd and (prices := self._prices):
-                    outcome.tokens = replace(outcome.tokens, usd=_prices.cost(prices, outcome.tokens))
-                return self._api.reply(outcome, fingerprint)
+                return outcome
+            if outcome.bad_call:
+                return Result(self._cleaned(outcome, transport), [], "malformed")
+            kind = self._kind(outcome, request, len(payload))
             delay = outcome.delay
             if delay is None or not delay >= 0:
                 delay = min(FIRST_DELAY * 2 ** min(attempt, 10), LAST_DELAY) * random.uniform(0.75, 1)
             elif delay > min(LONGEST_WAIT, self._model.timeout):
                 break
-            if not outcome.passing or reading.spoken or attempt == retries:
+            if not outcome.passing or kind is not ModelError or reading.spoken or attempt == retries:
                 break
             await asyncio.sleep(delay)
         assert isinstance(outcome, Fault)
         self._rejected = outcome.status in (401, 403)
-        raise self._explained(outcome, attempt + 1, transport.secrets)
+        tries = f" Tried {attempt + 1} times." if attempt else ""
+        said = f"{self._address[0].netloc}: {self._cleaned(outcome, transport)}.{tries}{self._advice(outcome, request)}"
+        raise kind(f"{self.name} at {said}", status=outcome.status, tokens=_prices.total(spent))
+
+    def _charged(self, tokens: Tokens) -> Tokens:
+        if tokens.usd or not (tokens.input or tokens.output) or not (prices := self._prices):
+            return tokens
+        return replace(tokens, usd=_prices.cost(prices, tokens))
+
+    def _kind(self, fault: Fault, request: Request, size: int) -> type[ModelError]:
+        attached = sum(len(part.data) for each in request.messages for part in each.parts if isinstance(part, Media))
+        if attached and fault.blames_attachment(self._model_name, mostly_attachments=attached * 2 > size):
+            return AttachmentRefused
+        return ContextTooLong if fault.too_long else ModelError
+
+    def _warn_if_cut(self, request: Request, read: int) -> None:
+        words = " ".join([request.instructions, *(message.text for message in request.messages)]).split()
+        least = max(len(words), sum(map(len, words)) // 5)  # no common tokenizer needs fewer tokens
+        if least > max(read, 2048) and read:
+            self._warned = True
+            log.warning(
+                "%s read %d tokens of a prompt that has %d or more, and dropped the rest. Start Ollama with a larger "
+                "OLLAMA_CONTEXT_LENGTH, such as 64000, or set Compaction(tokens=) below its context",
+                *(self.name, read, least),
+            )
 
     async def close(self) -> None:
         if self._transport:
             await self._transport.close()
 
-    async def _attempt(self, transport: "Http | Sdk", payload: bytes, reading: "_Reading") -> Result | Fault:
+    async def _attempt(self, transport: "Http | Sdk", payload: bytes, reading: Reading) -> Result | Fault:
         seconds = self._model.timeout
         try:
             async with asyncio.timeout(seconds):
@@ -173,20 +227,25 @@ class Remote:
             raise Fault(f"there is no API key. Set {self._key_variables[0]}, or pass Model(..., api_key=)")
         return key
 
-    def _explained(self, fault: Fault, attempts: int, secrets: list[str]) -> ModelError:
+    def _cleaned(self, fault: Fault, transport: "Http | Sdk") -> str:
+        """The fault's words, with no secret and no control code."""
         url = self._address[0]
         named = [*self._model.headers.items(), *parse_qsl(url.query)]
-        secrets = [*secrets, self._key, *(text.rpartition(" ")[2] for name, text in named if _SECRET_NAME.search(name))]
+        secrets = [text.rpartition(" ")[2] for name, text in named if _SECRET_NAME.search(name)]
+        secrets += [*transport.secrets, self._key]
         said = str(fault)
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) > 5:  # anything shorter is a placeholder, and would be found inside ordinary words
                 said = said.replace(secret, "***")
-        said = " ".join("".join(each if each.isprintable() else " " for each in said[:1500]).split()).rstrip(".")
-        tries = f" Tried {attempts} times." if attempts > 1 else ""
-        kind = ContextTooLong if fault.too_long else ModelError
-        return kind(f"{self.name} at {url.netloc}: {said}.{tries}{self._advice(fault)}", status=fault.status)
+        return " ".join("".join(each if each.isprintable() else " " for each in said[:1500]).split()).rstrip(".")
 
-    def _advice(self, fault: Fault) -> str:
+    def _advice(self, fault: Fault, request: Request) -> str:
+        quirks = self._api.quirks
+        responses_only = (
+            request.tools and quirks.reasons_beside_tools == "never" and "none" not in (quirks.efforts or ())
+        )
+        if self._prefix == "openai-chat" and ("v1/responses" in str(fault) or (responses_only and fault.status == 400)):
+            return f" This model needs the Responses API: write 'openai:{self._model_name}'."
         if fault.status == 401 and self._model.client is None:
             where = "`api_key`" if self._model.api_key is not None else self._key_variables[0]
             return f" Check the key in {where}." if self._key else f" No key was sent: set {where}."
@@ -194,49 +253,10 @@ class Remote:
             return f" If the model is not installed, run: ollama pull {self._model_name}"
         if fault.status == 404:
             bare = self._prefix.startswith("openai") and not self._address[0].path.strip("/")
-            return f" Check the model's name and the address{', which usually ends with /v1' if bare else ''}."
+            current = f" A current model is {CURRENT[self._prefix]!r}." if self._prefix in CURRENT else ""
+            return f" Check the model's name and the address{', which usually ends with /v1' if bare else ''}.{current}"
+        if fault.status in (400, 422, 500) and not fault.too_long and (fix := fault.remedy(self._model)):
+            return fix
         if fault.passing and fault.delay is not None and fault.delay >= 1:
             return f" The server asks for a wait of {fault.delay:.0f} s."
         return ""
-
-
-class _Reading:
-    """One attempt's reply as it arrives. What the listener raises is passed on untouched."""
-
-    def __init__(self, api: Api, on_text: Callable[[str], None] | None) -> None:
-        self._title = api.title
-        self._reader = api.reader(api.quirks)
-        self.on_text = on_text
-        self.spoken = False
-        self._passed = 0
-
-    def read(self, event: Any) -> None:
-        heard = self._reader.heard
-        try:
-            if event is DONE:
-                self._reader.done()
-            else:
-                self._reader.read(event)
-            text = "".join(heard[self._passed :])
-        except _MALFORMED as error:
-            raise self._malformed(error) from None
-        self._passed = len(heard)
-        self._say(text)
-
-    def result(self) -> Result:
-        try:
-            result = self._reader.result()
-        except _MALFORMED as error:
-            raise self._malformed(error) from None
-        if not self.spoken:
-            self._say(result.text)
-        return result
-
-    def _say(self, text: str) -> None:
-        if text and self.on_text:
-            self.spoken = True
-            self.on_text(text)
-
-    def _malformed(self, error: Exception) -> Fault:
-        cause = f"{type(error).__name__}: {error}"
-        return Fault(f"the reply is not one of the {self._title} API ({cause}). Check the model's prefix and address")

@@ -1,47 +1,52 @@
 """OpenAI Responses. Nothing is stored at the server, so reasoning comes and goes encrypted."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from msgspec import Raw
 
 from .._kernel.messages import Message, Tokens
-from ._api import (
-    EMPTY,
-    Api,
-    Finish,
-    Json,
-    Reader,
-    Result,
-    Transcript,
-    arguments_of,
-    count,
-    laid_out,
-    legal_name,
-    raw_call,
-)
+from ._api import EMPTY, Api, Transcript, laid_out, legal_name
 from ._chat import function_of, json_schema_of
 from ._faults import cut_off, refused
-from ._json import given
+from ._json import dump, given
 from ._media import Piece
 from ._protocol import OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
+from ._reader import Finish, Json, Reader, Result, count
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_LEAST_TOKENS = 16
+_BREAK = "\n\n"
 
 
 class ResponsesReader(Reader):
+    finishes: ClassVar[dict[str, Finish]] = {
+        "max_output_tokens": "length",
+        "content_filter": "refusal",
+    }
+
     def __init__(self, quirks: Quirks) -> None:
         super().__init__(quirks)
         self._items: list[Json] = []
         self._response: Json | None = None
+        self._aside = False
+        self._gap = ""
 
     def read(self, event: Json) -> None:
         kind = event.get("type")
         if kind in ("response.output_text.delta", "response.refusal.delta"):
-            self.heard.append(event["delta"])
+            if event["delta"] and not self._aside:
+                self.heard.append(self._gap + event["delta"])
+                self._gap = ""
+        elif kind == "response.output_item.added":
+            # Commentary is held back, since only the end shows whether an answer follows it.
+            self._aside, self._gap = _is_commentary(event["item"]), _BREAK if self.heard else ""
+            self.reasoned = self.reasoned or event["item"].get("type") == "reasoning"
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind == "error" or event.get("error"):
+            self._response = event
             raise refused(event)
         elif kind in _ENDINGS:
             self._response = {"status": kind.removeprefix("response."), **event["response"]}
@@ -54,50 +59,69 @@ class ResponsesReader(Reader):
             raise refused(response.get("error") or "the response failed")
         if response is None or response.get("status") not in ("completed", "incomplete", None):
             raise cut_off()
-        items = response.get("output") or self._items
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-        calls = [raw_call(item["name"], item.get("arguments")) for item in items if item["type"] == "function_call"]
+        items = [
+            item
+            for item in response.get("output") or self._items
+            if item["type"] != "function_call"
+            or self.add_call(item.get("call_id"), item["name"], item.get("arguments"))
+        ]
+        self.reasoned = any(item["type"] == "reasoning" for item in items)
+        messages = [item for item in items if item["type"] == "message" and _text(item)]
+        answer = [item for item in messages if not _is_commentary(item)] or messages
+        parts = [part for item in answer for part in item["content"]]
         finish: Finish = "refusal" if any(part["type"] == "refusal" for part in parts) else "stop"
-        if response.get("status") == "incomplete":
-            filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-            finish = "refusal" if filtered else "length"
-        usage = response.get("usage")
-        tokens = Tokens(
+        if response.get("status") == "incomplete":  # whatever the reason, the reply is not whole
+            finish = self.finishes.get((response.get("incomplete_details") or {}).get("reason", ""), "length")
+        text = _BREAK.join(map(_text, answer))
+        return Result(text, self.calls, finish, _layout(items, answer), response.get("model"))
+
+    def tokens(self) -> Tokens:
+        usage = (self._response or {}).get("usage")
+        return Tokens(
             input=count(usage, "input_tokens"),
             output=count(usage, "output_tokens"),
             cached=count(usage, "input_tokens_details", "cached_tokens"),
             cache_written=count(usage, "input_tokens_details", "cache_write_tokens"),
             reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
         )
-        return Result(_text(parts), calls, finish, tokens, _layout(items))
 
 
-def _text(parts: list[Json]) -> str:
-    return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+def _is_commentary(item: Json) -> bool:
+    return item.get("phase") == "commentary"
 
 
-def _layout(items: list[Json]) -> list[Json] | None:
+def _text(message: Json) -> str:
+    return "".join(part.get("text") or part.get("refusal") or "" for part in message["content"])
+
+
+def _layout(items: list[Json], answer: list[Json]) -> list[Json]:
     """A reasoning item needs the item after it, by id, and an id needs its reasoning. So all go back, or none."""
     slots: list[Json] = []
     whole = any(item["type"] == "reasoning" for item in items)
     for item in items:
+        known = given(id=item.get("id") or None, phase=item.get("phase"))
         if item["type"] == "reasoning":
-            fields = given(id=item.get("id"), summary=item.get("summary") or [], content=item.get("content") or None)
+            fields = given(summary=item.get("summary") or [], content=item.get("content") or None)
             fields |= given(encrypted_content=item.get("encrypted_content") or None)
             whole = whole and ("encrypted_content" in fields or "content" in fields)
-            slots.append({"fields": {"type": "reasoning", **fields}})
+            slots.append({"fields": {"type": "reasoning", **known, **fields}})
         elif item["type"] == "function_call":
-            slots.append({"call": True, "fields": given(id=item.get("id") or None)})
-        elif item["type"] == "message" and (text := _text(item["content"])):
-            slots.append({"text": len(text), "fields": given(id=item.get("id") or None, phase=item.get("phase"))})
-        elif slots and len(slots[-1]) == 1:
+            slots.append({"call": True, "fields": known})
+        elif any(item is each for each in answer):
+            slots.append({"text": len(_text(item)) + len(_BREAK) * (item is not answer[-1]), "fields": known})
+        elif item["type"] == "message" and (text := _text(item)):
+            slots.append({"fields": _message("assistant", text) | known})
+        elif slots and _is_reasoning(slots[-1]):
             whole = False
-    while slots and len(slots[-1]) == 1:
+    while slots and _is_reasoning(slots[-1]):
         slots.pop()
     if whole:
         return slots
-    slots = [{**slot, "fields": given(phase=slot["fields"].get("phase"))} for slot in slots if len(slot) > 1]
-    return slots if any(slot["fields"] for slot in slots) else None
+    return [slot | {"fields": given(**slot["fields"] | {"id": None})} for slot in slots if not _is_reasoning(slot)]
+
+
+def _is_reasoning(slot: Json) -> bool:
+    return bool(slot["fields"].get("type") == "reasoning")
 
 
 class Responses(Api):
@@ -109,29 +133,30 @@ class Responses(Api):
         return "/responses"
 
     def tool(self, spec: ToolSpec) -> Json:
-        return {"type": "function", **function_of(spec), "strict": False}
+        return {"type": "function", **function_of(spec, self.parameters(spec)), "strict": False}
 
     def output(self, spec: OutputSpec) -> Json | None:
         schema = json_schema_of(spec)
         return schema and {"format": {"type": "json_schema", **schema}}
 
+    def opening(self, request: Request) -> bytes:
+        first = self.quirks.instructions_in_input and request.instructions
+        return dump(_message("developer", request.instructions)) + b"," if first else b""
+
     def said(self, run: Sequence[Message], transcript: Transcript) -> list[Json]:
         items: list[Json] = []
         for message in run:
             for block, fields in laid_out(message, self.kept(message, transcript)):
-                if block is None:
-                    items.append(fields)
-                elif not isinstance(block, str):
-                    call = {"call_id": block.id, "name": legal_name(block.name), "arguments": arguments_of(block)}
-                    items.append({"type": "function_call", **call, **fields})
-                elif "id" in fields:
-                    content = [{"type": "output_text", "text": block, "annotations": []}]
-                    items.append({**_message("assistant", content), "status": "completed", **fields})
+                if isinstance(block, str):
+                    items.append(_spoken(_message("assistant", block) | fields))
+                elif block is not None:
+                    call = {"name": legal_name(block.name), "arguments": dump(self.arguments(block)).decode()}
+                    items.append({"type": "function_call", "call_id": block.id, **call, **fields})
                 else:
-                    items.append(_message("assistant", block) | fields)
+                    items.append(_spoken(fields) if fields["type"] == "message" else fields)
         return items or [_message("assistant", EMPTY)]
 
-    def told(self, run: Sequence[Message]) -> list[Json]:
+    def told(self, run: Sequence[Message], transcript: Transcript) -> list[Json]:
         items: list[Json] = []
         for message in run:
             content = message.content if isinstance(message.content, str) else list(map(_part, self.pieces(message)))
@@ -144,14 +169,14 @@ class Responses(Api):
     def settings(self, request: Request, tools: Raw | None, output: Json | None, transcript: Transcript) -> Json:
         body = given(
             model=self.name,
-            instructions=request.instructions or None,
+            instructions=None if self.quirks.instructions_in_input else request.instructions or None,
             tools=tools,
             text=output,
             store=False,
             include=["reasoning.encrypted_content"] if self.quirks.encrypts_reasoning else None,
             reasoning=self.effort and {"effort": self.effort},
-            max_output_tokens=self.model.max_tokens,
-            temperature=self.model.temperature,
+            max_output_tokens=self.max_tokens and max(self.max_tokens, _LEAST_TOKENS),
+            temperature=self.temperature(self.thinking),
             stream=True if request.on_text else None,
         )
         if tools and (choice := self.choice(request)) != "auto":
@@ -161,6 +186,14 @@ class Responses(Api):
 
 def _message(role: str, content: str | list[Json]) -> Json:
     return {"type": "message", "role": role, "content": content}
+
+
+def _spoken(message: Json) -> Json:
+    """A message that has its id goes back in the form in which it came."""
+    if "id" not in message:
+        return message
+    content = [{"type": "output_text", "text": message["content"], "annotations": []}]
+    return message | {"content": content, "status": "completed"}
 
 
 def _part(piece: Piece) -> Json:

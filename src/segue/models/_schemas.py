@@ -1,5 +1,6 @@
 """JSON Schemas as each API takes them. The runtime checks what comes back against the user's own schema."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ _SHAPE = frozenset({"type", "title", "description", "enum", "properties", "requi
 _BOUNDS = frozenset({"minimum", "maximum", "minItems", "maxItems"})
 _FORMATS = frozenset({"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})
 _UNSAID = frozenset({"$schema", "$id", "$comment", "discriminator", "additionalProperties"})
+_RARE_PATTERN = re.compile(r"\\[pPAZzh]|\(\?[^:]")
+_TOLD = ("enum", "const", "not", "if", "then", "else")
 
 
 class Dialect(Struct, frozen=True):
@@ -35,7 +38,7 @@ class _Inexpressible(Exception):
 
 
 def parameters(schema: Schema) -> Schema:
-    """A tool's schema with a plain object at its top and `items` in every array, as OpenAI and Anthropic insist."""
+    """A tool's schema with a plain object at its top and no rare forms, as OpenAI and Anthropic insist."""
     top = _opened(schema, schema)
     properties = dict(top.get("properties") or {})
     for keyword in _CHOICES:
@@ -44,9 +47,9 @@ def parameters(schema: Schema) -> Schema:
                 known = properties.setdefault(name, value)
                 if known != value:
                     properties[name] = {"anyOf": [known, value]}
-    top = _described(top, [keyword for keyword in (*_CHOICES, "enum", "const", "not") if keyword in top])
+    top = _described(top, [keyword for keyword in (*_CHOICES, *_TOLD) if keyword in top])
     top.pop("$schema", None)
-    return _with_items({**top, "type": "object", "properties": properties})
+    return _common({**top, "type": "object", "properties": properties})
 
 
 def enforceable(schema: Schema, dialect: Dialect) -> Schema | None:
@@ -79,7 +82,7 @@ def _translated(schema: Any, dialect: Dialect, root: Schema | None) -> Schema:
     kept = dialect.keywords | ({"format"} if node.get("format") in _FORMATS else set())
     node = {key: value for key, value in node.items() if key in kept or key not in _UNSAID}
     node = _described(node, [key for key in node if key not in kept])
-    node = _mapped(node, lambda child: _translated(child, dialect, root))
+    node = mapped(node, lambda child: _translated(child, dialect, root))
     if dialect.closed and "properties" in node:
         node |= {"required": list(node["properties"]), "additionalProperties": False}
     return node
@@ -99,12 +102,32 @@ def _types(node: Schema) -> list[str]:
     return kinds if isinstance(kinds, list) else [kinds]
 
 
-def _with_items(node: Schema) -> Schema:
-    node = _mapped(node, _with_items)
-    return {**node, "items": {}} if "array" in _types(node) and "items" not in node else node
+def _common(node: Schema) -> Schema:
+    """The same rules in the forms that every provider reads: draft 2020-12, `items` in every array, no bare `true`."""
+    node = dict(node)
+    if isinstance(properties := node.get("properties"), dict):
+        node["properties"] = {key: each if isinstance(each, dict) else {} for key, each in properties.items()}
+        for key in [key for key, each in properties.items() if each is False]:
+            del node["properties"][key]
+    if isinstance(required := node.pop("required", None), list):
+        node["required"] = list(dict.fromkeys(required))
+        if "properties" in node:  # Gemini refuses to require what is not described
+            node["properties"] |= {key: {} for key in required if key not in node["properties"]}
+    if isinstance(node.get("items"), list):
+        node["prefixItems"], node["items"] = node["items"], node.pop("additionalItems", {})
+    if "array" in _types(node) and not isinstance(node.get("items"), dict):
+        if node.get("items") is False:
+            node.setdefault("maxItems", len(node.get("prefixItems", ())))
+        node["items"] = {}
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
+            node[exclusive] = node.pop(bound)
+    if _RARE_PATTERN.search(str(node.get("pattern", ""))):  # each server compiles it with an engine of its own
+        node = _described(node, ["pattern"])
+    return mapped(node, _common)
 
 
-def _mapped(node: Schema, change: Any) -> Schema:
+def mapped(node: Schema, change: Any) -> Schema:
     """A copy in which each schema directly inside has been changed."""
 
     def each(child: Any) -> Any:

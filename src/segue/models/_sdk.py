@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._faults import Fault, refused
-from ._json import load
+from ._json import given, load
 
 if TYPE_CHECKING:
     from ._api import Api
@@ -22,6 +22,8 @@ CLIENTS = {
     "anthropic": ("anthropic", "AsyncAnthropic, AsyncAnthropicBedrock or AsyncAnthropicVertex"),
     "gemini": ("google", "google.genai.Client"),
 }
+# The clouds' names for the version of Anthropic's API that segue writes. The SDK would claim its own, newer one.
+_VERSIONS = {"AsyncAnthropicBedrock": "bedrock-2023-05-31", "AsyncAnthropicVertex": "vertex-2023-10-16"}
 _SECRETS = ("api_key", "auth_token", "access_token", "token", "_azure_ad_token", "aws_secret_key", "aws_session_token")
 
 
@@ -36,6 +38,9 @@ class Sdk:
         self._api = api
         self._package = CLIENTS[prefix][0]
         self._client = client
+        version = next((_VERSIONS[kind.__name__] for kind in type(client).__mro__ if kind.__name__ in _VERSIONS), None)
+        self._fields = given(anthropic_version=version)
+        self._headers = api.headers("") | {name.lower(): text for name, text in api.model.headers.items()}
 
     @property
     def secrets(self) -> list[str]:
@@ -54,8 +59,8 @@ class Sdk:
         reply = await self._client.post(
             self._api.path(stream),
             cast_to=object,
-            body=body,
-            options={"headers": dict(self._api.model.headers)},
+            body=self._fields | body,
+            options={"headers": dict(self._headers)},
             stream=stream,
             stream_cls=import_module(self._package).AsyncStream[object],
         )
@@ -68,7 +73,7 @@ class Sdk:
 
     async def _google(self, body: dict[str, Any], stream: bool) -> AsyncGenerator[Any]:
         # `extra_body` overwrites what the SDK builds, placeholder contents included.
-        options = {"extra_body": body, "headers": dict(self._api.model.headers)}
+        options = {"extra_body": body, "headers": dict(self._headers)}
         config = {"http_options": options, "automatic_function_calling": {"disable": True}}
         models = self._client.aio.models
         call = models.generate_content_stream if stream else models.generate_content
