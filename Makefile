@@ -22,7 +22,7 @@ services:  ## PostgreSQL and a Temporal dev server, on loopback
 services-stop:
 	@$(PYTHON) scripts/services.py stop
 
-live: .venv/.demo  ## a short handoff across real models: make live MODELS="openai:gpt-4.1-mini anthropic:..."
+live: .venv/.demo  ## a short handoff across real models: make live MODELS="openai:gpt-6-luna anthropic:..."
 	$(BIN)/python scripts/live.py $(MODELS)
 
 soak: .venv/.demo  ## 1,000 kills and 1,000 racing approvals

@@ -1,6 +1,6 @@
 """Hand a short conversation across real models, with your own keys.
 
-    python scripts/live.py openai:gpt-5-mini anthropic:claude-haiku-4-5 gemini:gemini-2.5-flash
+    python scripts/live.py openai:gpt-6-luna anthropic:claude-haiku-5-5 gemini:gemini-3.8-flash
 
 Each model calls a tool and hands off to the next, and the last one answers. A second, streamed message then sends the
 floor back to the first. That makes about three small calls to each model, which your provider may charge for.

@@ -219,7 +219,7 @@ def test_settings_go_over_the_runtimes_model_or_are_refused_for_its_api(vendor):
     vendor.strict = False
     segue.run(adopt(Agent("A")), "Hi", model="anthropic:claude-haiku-4-5")
     root = adopt(Agent("A", model_settings=ModelSettings(max_tokens=9, top_p=0.5)))
-    segue.run(root, "Hi", model=vendor.model("openai", temperature=0.1))
+    segue.run(root, "Hi", model=vendor.model("openai", "gpt-4o", temperature=0.1))
     assert [vendor.requests[1].body[name] for name in ("max_output_tokens", "top_p", "temperature")] == [9, 0.5, 0.1]
     with pytest.raises(DefinitionError, match="agent 'A', model_settings: top_p cannot"):
         Runtime(root, model="gemini:gemini-2.5-flash")

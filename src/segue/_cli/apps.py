@@ -19,6 +19,7 @@ from .._stores import open_store
 from .._team.agents import Agent, Flow
 from .._team.names import did_you_mean
 from ..examples import NAMES
+from ..models._families import EXAMPLE
 from .faults import describe, told
 from .options import DEFAULT_MODEL, DEFAULT_STORE
 
@@ -72,9 +73,7 @@ def build(app: str | Loaded, model: Any = None, store: Any = None, *, create: bo
     except MissingExtra as error:
         if f"'{DEFAULT_MODEL}'" not in str(error):
             raise
-        raise DefinitionError(
-            f"{told(error)}\nOr name a model, which needs no extra: --model openai-chat:gpt-4.1-mini"
-        ) from None
+        raise DefinitionError(f"{told(error)}\nOr name a model, which needs no extra: --model {EXAMPLE}") from None
 
 
 def reader(store: str | None) -> Runtime:

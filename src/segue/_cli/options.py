@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from ..models._families import EXAMPLE
+
 DEFAULT_MODEL = "offline"
 DEFAULT_STORE = ".segue/segue.db"
 
@@ -34,7 +36,7 @@ ModelName = Annotated[
         envvar="SEGUE_MODEL",
         metavar="NAME",
         show_default=DEFAULT_MODEL,
-        help="For agents with no model of their own, such as openai-chat:gpt-4.1-mini.",
+        help=f"For agents with no model of their own, such as {EXAMPLE}.",
     ),
 ]
 StorePath = Annotated[

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from .._kernel.budget import Budget
 from .._kernel.errors import DefinitionError
 from ..models._connect import connect, forced_choice
+from ..models._families import EXAMPLE
 from ..models._model import ModelLike
 from ..models._protocol import Provider
 from .agents import Agent, Flow, Tuned
@@ -105,9 +106,7 @@ class Team:
         if isinstance(model, Tuned):
             model = None if default is None else model.apply(default)
         if model is None:
-            raise DefinitionError(
-                f"agent {agent.name!r} has no model. Give it or the Runtime one: model='openai-chat:gpt-4.1-mini'."
-            )
+            raise DefinitionError(f"agent {agent.name!r} has no model. Give it or the Runtime one: model={EXAMPLE!r}.")
         member = Member(agent, self.provider(model), forced_choice(model))
         for item in agent.tools:
             if isinstance(item, Edge):

@@ -16,7 +16,6 @@ from ._quirks import Quirks
 from ._reader import Finish, Json, Reader, Result, count
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_LEAST_TOKENS = 16
 _BREAK = "\n\n"
 
 
@@ -175,7 +174,7 @@ class Responses(Api):
             store=False,
             include=["reasoning.encrypted_content"] if self.quirks.encrypts_reasoning else None,
             reasoning=self.effort and {"effort": self.effort},
-            max_output_tokens=self.max_tokens and max(self.max_tokens, _LEAST_TOKENS),
+            max_output_tokens=self.max_tokens,
             temperature=self.temperature(self.thinking),
             stream=True if request.on_text else None,
         )

@@ -137,6 +137,7 @@ class _Direct(Remote):
         reply.add_done_callback(lambda _: self._heard.put(None))
         try:
             yield from iter(self._heard.get, None)
-            reply.result()
+            if reply.result().finish == "malformed":
+                raise ModelError(f"{self.name}: the server could not read a call. {reply.result().text}")
         finally:
             reply.cancel()

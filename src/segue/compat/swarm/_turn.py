@@ -20,7 +20,7 @@ from ..._kernel.messages import Tokens, ToolCall
 from ..._kernel.writes import Data
 from ..._runtime.joining import NOT_TAKEN
 from ..._team.values import from_json
-from ...models._api import count
+from ...models._reader import count
 from ._completions import as_data, complete, events_of
 from ._journal import Journal, Names, storable
 from ._portal import Portal
