@@ -17,7 +17,7 @@ from .._team.values import explain
 from .commands import Cancel, Decide, LateResult, Resume, Send
 from .gates import repeats_unknown
 from .guarding import screen_arguments, tool_guards
-from .lookup import action_of, call_type, flow_of, member_of
+from .lookup import action_of, call_type, find_tools, flow_of, member_of
 from .run import Run
 from .salts import new_salt
 from .tooling import screen_result
@@ -118,6 +118,7 @@ def _settle_standing_doubt(run: Run, command: Decide) -> None:
 
 
 async def _edited(run: Run, call: Call, arguments: Data) -> Data:
+    await find_tools(run, call)
     action = action_of(run, call)
     if call.place and isinstance(action, Tool) and action.description == "":
         raise InvalidInput(f"the arguments of {call.name!r} are a flow's own objects, and cannot be edited.")
@@ -180,7 +181,7 @@ async def late_result(run: Run, command: LateResult) -> None:
     if command.nonce != state.nonce:
         return
     call = state.calls.get(result.call) or state.unknown.get(result.call)
-    tool = None if call is None else _tool(run, call)
+    tool = None if call is None else await _tool(run, call)
     if call is not None and isinstance(tool, Tool) and tool_guards(run, call, tool, "result"):
         await screen_result(run, call, tool, result)
     result.content = run.stash(result.content)
@@ -194,7 +195,8 @@ async def late_result(run: Run, command: LateResult) -> None:
         run.emit(state.root, ev.Late(result.call, result.tool, result.content, result.error))
 
 
-def _tool(run: Run, call: Call) -> object:
+async def _tool(run: Run, call: Call) -> object:
+    await find_tools(run, call)
     try:
         return None if call.place and call.result else action_of(run, call)
     except Incompatible:
@@ -216,8 +218,9 @@ async def check_fit(run: Run) -> None:
         return
     for node in nodes:
         if isinstance(node, Frame):
-            await _check_frame(run, node)
+            _check_frame(run, node)
         elif not node.problem:
+            await find_tools(run, node)
             _check_call(run, node)
 
 
@@ -227,16 +230,14 @@ def _goes_on(call: Call) -> bool:
     return call.pause is not None or approved or not call.frame.closing
 
 
-async def _check_frame(run: Run, frame: Frame) -> None:
+def _check_frame(run: Run, frame: Frame) -> None:
     if frame.flow is not None:
         flow_of(run, frame)
         if frame.outcome is None and frame.failure is None and frame.batch is None:
             run.replay(frame)
         return
     for seat in frame.stack:
-        member = member_of(run, seat)
-        if member.toolsets and frame.batch and seat is frame.stack[-1]:
-            await member.load()
+        member_of(run, seat)
 
 
 def _check_call(run: Run, call: Call) -> None:

@@ -14,7 +14,7 @@ from ..views._lens import Lens, read
 from .compacting import compact_if_long, shrink, summarize
 from .consulting import OutOfTime, Unanswered, consult, keep, reserve
 from .guarding import screen_input
-from .lookup import member_of, reply_type
+from .lookup import equip, member_of, reply_type
 from .replies import needs_enforcing, take_reply
 from .routing import route
 from .run import Run, interrupted
@@ -30,7 +30,7 @@ async def ask(run: Run, frame: Frame) -> None:
         if member.guards["input"] and await screen_input(run, frame, member):
             return
         if member.toolsets:
-            await run.callback(member.load)
+            member = await run.callback(equip, run, frame, member)
         hidden = await _hidden(run, frame, member) if member.conditional else ()
         caller = run.team.members.get(frame.stack[-2].agent) if seat.back else None
         offer = member.offer(caller, seat.allowed, hidden, seat.moves_off)

@@ -144,7 +144,9 @@ class FlowContext:
             return _effect(target, args, kwargs)
         else:
             step = self._delegation(self._run.team.step(target, self._flow), args, kwargs)
-        step.action._arguments.parse(step.arguments)
+        arguments = step.action._arguments
+        step.arguments = arguments.readable(step.arguments)
+        arguments.parse(step.arguments)
         return step
 
     def _delegation(self, link: Link, args: tuple[Any, ...], kwargs: Data) -> StepWait:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._kernel import events as ev
 from .._kernel.codec import encode
-from .._kernel.errors import DefinitionError, Incompatible, StepFailed, describe
+from .._kernel.errors import DefinitionError, Incompatible, InvalidInput, StepFailed, describe
 from .._kernel.frames import Call, Frame
 from .._kernel.messages import ToolCall
 from .._kernel.writes import Data
@@ -241,6 +241,10 @@ async def advance(run: Run, frame: Frame) -> None:
     value, event = main.value, ev.Finished()
     if isinstance(value, (Exit, BreakLoop)):
         value, event.then = value.output, "exit" if isinstance(value, Exit) else "break"
-    content, event.json = to_content(value)
+    try:
+        content, event.json = to_content(value)
+    except InvalidInput as error:
+        run.fail_frame(frame, ev.Failed(describe(error)), error)
+        return
     event.content = run.stash(content)
     run.emit(frame, event)

@@ -114,7 +114,8 @@ def _forwarded(run: Run, frame: Frame, batch: list[Call]) -> str:
     if not link_of(run, call).edge.forward:
         return ""
     output = reply_type(run, frame, member_of(run, call.seat))
-    return call.id if output is None or output.optional or not output.problem(call.result.content) else ""
+    result = call.result
+    return call.id if output is None or output.optional or not output.problem(result.content, result.json) else ""
 
 
 def _propose(run: Run, frame: Frame, call: Call) -> ev.Joined:

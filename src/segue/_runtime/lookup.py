@@ -1,5 +1,7 @@
 """From the names in a journal to today's declarations."""
 
+from collections.abc import Collection
+
 from .._kernel.errors import Incompatible
 from .._kernel.frames import Call, Frame, Seat
 from .._team.agents import Flow
@@ -49,7 +51,7 @@ def action_of(run: Run, call: Call) -> Action:
         found = WayBack()
     else:
         member = member_of(run, call.seat)
-        found = member.actions.get(call.name)
+        found = member.actions.get(call.name) or run.equipped.get((call.frame, member), member).actions.get(call.name)
         if found is None and call.target:  # an edge's tool is named after its target, which may have been renamed
             found = next(
                 (link for link in member.links() if (link.kind, link.target) == (call.kind, call.target)), None
@@ -61,6 +63,22 @@ def action_of(run: Run, call: Call) -> Action:
         f"conversation {run.id!r} waits on {call.name!r} of {call.seat.agent!r}, which that agent no longer has. "
         f"Restore it, or cancel the turn. {_BRIDGE.format(missing)}"
     )
+
+
+async def equip(run: Run, frame: Frame, member: Member, needed: Collection[str] = ()) -> Member:
+    """The member with the tools that its toolsets give this frame."""
+    equipped = run.equipped[frame, member] = await member.equipped(run.context(frame), needed)
+    return equipped
+
+
+async def find_tools(run: Run, call: Call) -> None:
+    """Ask the toolsets for the tool of a call that an earlier verb left open, so that `action_of` can find it."""
+    member = run.team.members.get(call.seat.agent)
+    if member is None or not member.toolsets or call.kind != "tool" or call.place or call.rescues is not None:
+        return
+    known = run.equipped.get((call.frame, member), member).actions
+    if call.name not in known:
+        await equip(run, call.frame, member, {call.name, *known} - member.actions.keys())
 
 
 def link_of(run: Run, call: Call) -> Link:

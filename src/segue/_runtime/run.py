@@ -23,6 +23,7 @@ from .._kernel.decide import Step, decide
 from .._kernel.errors import InvalidInput, StoreError
 from .._kernel.frames import Call, Frame, Node
 from .._team.context import Context
+from .._team.members import Member
 from .threads import may_block, off_loop
 from .writer import Writer, stored_form
 
@@ -51,6 +52,8 @@ class Run:
         self.state = writer.state
         self.flows: dict[Frame, Replay] = {}
         self.timeouts: dict[Call, asyncio.Timeout] = {}
+        self.equipped: dict[tuple[Frame, Member], Member] = {}
+        """Members with their toolsets' tools, which no other conversation may be given."""
         self.deps: Any = None
         self.fault: BaseException | None = None
         self._causes: dict[str, tuple[str, BaseException | None]] = {}

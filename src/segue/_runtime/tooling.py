@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from .._kernel.frames import Call
 from .._team.agents import Agent
 from .._team.context import Context
 from .._team.tools import BreakLoop, Exit, Tool
-from .._team.values import to_content
+from .._team.values import converted
 from .gates import pause
 from .guarding import screen, tool_guards
 from .run import Halt, Run, interrupted
@@ -100,7 +100,7 @@ async def invoke(run: Run, call: Call, tool: Tool) -> ev.Settled:
         if tool._is_async:
             value = tool.fn(*args, **kwargs)
         else:
-            value, error = await _threaded(run, call, tool, context, partial(tool.fn, *args, **kwargs))
+            value, error = await _threaded(run, call, tool, context, partial(_call_and_read, tool.fn, args, kwargs))
         if type(value) is not str and inspect.isawaitable(value):
             value = await value
     except BaseException as raised:
@@ -122,6 +122,16 @@ def _is_no_result(error: BaseException) -> bool:
     if isinstance(error, asyncio.CancelledError):
         return interrupted(error)
     return isinstance(error, (OutcomeUnknown, KeyboardInterrupt, Halt))
+
+
+def _call_and_read(fn: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """A result is read in its tool's thread, since a lazy query blocks and a cursor may be bound to that thread."""
+    value = fn(*args, **kwargs)
+    if type(value) is str or issubclass(type(value), (Agent, Awaitable)):
+        return value
+    if issubclass(type(value), (Exit, BreakLoop)):
+        return type(value)(converted(value.output))
+    return converted(value)
 
 
 def _hides_cancel(run: Run, call: Call, error: BaseException) -> bool:
@@ -182,13 +192,19 @@ def result_of(call: Call, tool: Tool, context: Context | None, value: Any, error
 
 def _returned(call: Call, tool: Tool, context: Context | None, value: Any) -> ev.Settled:
     result = ev.Settled(call.id, call.name)
-    if isinstance(value, Agent):
+    if type(value) is str:
+        result.content = value
+    elif isinstance(value, Agent):
         if call.place or call.rescues or not any(to is value or to == value.name for to in tool.transfers):
             return _error(call, f"Error: {call.name} returned agent {value.name!r}, which is not in its transfers=.")
-        result.then, result.to, value = "handoff", value.name, f"Transfer to {value.name}."
-    elif isinstance(value, (Exit, BreakLoop)):
-        result.then, value = "exit" if isinstance(value, Exit) else "break", value.output
-    result.content, result.json = to_content(value)
+        result.then, result.to, result.content = "handoff", value.name, f"Transfer to {value.name}."
+    else:
+        if isinstance(value, (Exit, BreakLoop)):
+            result.then, value = "exit" if isinstance(value, Exit) else "break", value.output
+        read = converted(value)
+        result.content, result.json = read.content, read.json
+        if read.problem:  # what it wrote to the state still stands
+            result = _ran_but(call, f"its result cannot be passed on: {read.problem}.")
     content = result.content
     if isinstance(content, str):
         size = len(content)

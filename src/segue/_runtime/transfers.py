@@ -102,6 +102,8 @@ def _gated_beside(run: Run, call: Call | None) -> list[Call]:
     found = []
     while call is not None:
         member = run.team.members.get(call.seat.agent)
+        if member is not None and member.toolsets:
+            member = run.equipped.get((call.frame, member), member)
         gates = member.actions if member is not None and member.has_gates else {}
         for other in call.frame.calls() if gates or run.state.pauses else ():
             paused = other.pause is not None and other.pause.kind == "approval"

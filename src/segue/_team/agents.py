@@ -11,9 +11,10 @@ from pydantic import BaseModel
 
 from ..models._model import ModelLike
 from .context import Context
+from .descriptions import read_docstring
 from .guards import Guard
 from .routing import Routing
-from .signatures import Arguments, Signature, local_names, read_docstring
+from .signatures import Arguments, Signature, local_names
 from .tools import Tool, Toolset, frozen
 
 if TYPE_CHECKING:

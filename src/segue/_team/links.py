@@ -145,7 +145,7 @@ class Link:
         return tuple(payload.allowed_tools) if narrowed else None
 
     def with_defaults(self, arguments: Data) -> Data:
-        return self._arguments.dump(self._arguments.parse(arguments))
+        return self._arguments.readable(self._arguments.dump(self._arguments.parse(arguments)))
 
     def stand_in(self, to: Agent | Flow) -> "Link":
         """This edge to a member that answers after a failure. The gate has been passed, and the callback has run."""

@@ -1,7 +1,8 @@
 """An agent, compiled: its model, its guards, and what it is offered."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
@@ -11,6 +12,7 @@ from .._kernel.errors import DefinitionError
 from .._kernel.messages import MOVES
 from ..models._protocol import Profile, Provider
 from .agents import Agent
+from .context import Context
 from .guards import Guard, Stage
 from .links import RETURN, Action, Link, WayBack, check_gate, profile_of
 from .repair import takes_only_text
@@ -85,6 +87,7 @@ class Member:
         self.skills = ""
         self.has_gates = False
         self._loaded: list[Sequence[Tool]] = []
+        self._equipped: dict[tuple[int, ...], Member] = {}
         self._offers: dict[Any, Offer] = {}
         self._check()
         for guard in agent.guards:
@@ -111,28 +114,35 @@ class Member:
         self.has_gates |= bool(action.approval)
         if (when := action.when if isinstance(action, Tool) else action.edge.when) is not None:
             self.conditional[action.name] = when
-        else:
-            self.conditional.pop(action.name, None)  # a toolset's earlier tool of that name may have had one
         self.actions[action.name] = action
 
     def links(self) -> list[Link]:
         return [action for action in self.actions.values() if isinstance(action, Link)]
 
-    async def load(self) -> None:
-        """Bring the toolsets' tools up to date."""
-        loaded = [await toolset.tools() for toolset in self.toolsets]
-        if len(loaded) == len(self._loaded) and all(a is b for a, b in zip(loaded, self._loaded, strict=True)):
-            return
-        before, stale = self.actions, {tool.name for tools in self._loaded for tool in tools}
-        self.actions = {name: action for name, action in before.items() if name not in stale}
-        try:
-            for tools in loaded:
-                for tool in tools:
-                    self.add(tool)
-        except DefinitionError as error:
-            self.actions = before
-            raise DefinitionError(f"{error} For an MCP server's tools, use prefix= or exclude=.") from None
-        self._loaded, self._offers = loaded, {}
+    async def equipped(self, context: Context, needed: Collection[str] = ()) -> "Member":
+        """A copy that also has its toolsets' tools, which may differ from one conversation to the next.
+
+        `needed` names the tools of calls that were made already. They are looked for in hidden toolsets too.
+        """
+        loaded = [await toolset._tools_for(context, False) for toolset in self.toolsets]
+        for index, toolset in enumerate(self.toolsets) if needed else ():
+            if not loaded[index] and set(needed) - {tool.name for tools in loaded for tool in tools}:
+                loaded[index] = await toolset._tools_for(context, True)
+        key = tuple(map(id, loaded))
+        if (member := self._equipped.get(key)) is None:
+            member = copy(self)
+            member.actions, member.conditional, member._offers = dict(self.actions), dict(self.conditional), {}
+            member._loaded = loaded  # which keeps the ids in the key from being used again
+            try:
+                for tools in loaded:
+                    for tool in tools:
+                        member.add(tool)
+            except DefinitionError as error:
+                raise DefinitionError(f"{error} For an MCP server's tools, use prefix= or exclude=.") from None
+            if len(self._equipped) >= _MAX_OFFERS:
+                self._equipped.clear()
+            self._equipped[key] = member
+        return member
 
     def offer(
         self, caller: "Member | None", allowed: tuple[str, ...] | None, hidden: tuple[str, ...], moves_off: bool

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
 
@@ -14,7 +14,9 @@ from typing_extensions import TypedDict
 from .._kernel.codec import encode
 from .._kernel.errors import DefinitionError
 from .._kernel.writes import Data, copied
+from .aliases import Aliases
 from .context import Context
+from .descriptions import annotated_text
 from .values import plain, schema_of
 
 Parameter = inspect.Parameter
@@ -23,9 +25,8 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 def innermost(fn: Any) -> Any:
     """The plain function behind partials, wrappers and callable objects."""
-    while isinstance(fn, partial):
+    while isinstance(fn := inspect.unwrap(fn), partial):
         fn = fn.func
-    fn = inspect.unwrap(fn)
     return fn if inspect.isroutine(fn) or inspect.isclass(fn) else type(fn).__call__
 
 
@@ -50,6 +51,20 @@ def is_context(hint: Any) -> bool:
     return hint is Context or origin is Context
 
 
+def _as_called(fn: Callable[..., Any]) -> inspect.Signature:
+    """A wrapper has the parameters of what it wraps, unless it names its own, as one that supplies an argument does."""
+    signature = inspect.signature(fn)
+    if hasattr(fn, "__wrapped__") and hasattr(wrapper := inspect.unwrap(fn, stop=_names_all), "__wrapped__"):
+        own = inspect.signature(wrapper, follow_wrapped=False)
+        if own.parameters.keys() != inspect.signature(wrapper).parameters.keys():
+            return own.replace(parameters=list(own.parameters.values())[inspect.ismethod(fn) :])
+    return signature
+
+
+def _names_all(fn: Any) -> bool:
+    return inspect.isfunction(fn) and not fn.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+
+
 class Signature:
     """A function's parameters. `skip` leading ones are the runtime's to fill.
 
@@ -63,7 +78,7 @@ class Signature:
             sys.modules.get(getattr(fn, "__module__", "")) or sys
         )
         try:
-            signature = inspect.signature(fn)
+            signature = _as_called(fn)
         except ValueError:  # some built-ins do not say
             signature = inspect.Signature([Parameter("args", Parameter.VAR_POSITIONAL)])
         fixed = fn.keywords if isinstance(fn, partial) else {}
@@ -108,8 +123,8 @@ class Signature:
         arguments = Arguments(with_config(ConfigDict(extra="allow" if self.open else "forbid"))(shape), self._owner)
         for name, schema in arguments.schema["properties"].items():
             schema.pop("title", None)
-            if descriptions.get(name):
-                schema.setdefault("description", descriptions[name])
+            if description := annotated_text(self.hints.get(name)) or descriptions.get(name):
+                schema.setdefault("description", description)
             default = self.parameters[name].default if name in self.parameters else Parameter.empty
             if isinstance(default, (str, int, float)):
                 schema["default"] = plain(default, "a default")
@@ -143,6 +158,11 @@ class Arguments:
             self._adapter: TypeAdapter[Any] = TypeAdapter(shape)
             self.schema = schema_of(self._adapter)
         except (PydanticUserError, TypeError) as error:
+            if getattr(error, "code", "") == "typed-dict-version":
+                raise DefinitionError(
+                    f"{owner}: before Python 3.12, pydantic cannot read a typing.TypedDict. "
+                    "Use typing_extensions.TypedDict."
+                ) from None
             raise DefinitionError(
                 f"{owner}: an argument's type has no JSON form, so a model cannot give it. Use JSON or pydantic types, "
                 f"and reach other objects through a `Context` parameter. ({str(error).split('.')[0]})"
@@ -156,6 +176,15 @@ class Arguments:
     def parse(self, arguments: Data) -> Any:
         return self._validate(encode(arguments))
 
+    @cached_property
+    def _aliases(self) -> Aliases:
+        return Aliases(self._adapter.core_schema)
+
+    def readable(self, arguments: Data) -> Data:
+        """Arguments that were made from objects, spelt as a model would give them."""
+        data: Data = self._aliases.readable(arguments)
+        return data
+
     def dump(self, value: Any) -> Data:
         data: Data = self._adapter.dump_python(value, mode="json", by_alias=True)
         return data
@@ -165,18 +194,18 @@ class SchemaArguments:
     """Arguments that a JSON Schema describes."""
 
     def __init__(self, schema: Data, owner: str) -> None:
-        from jsonschema import SchemaError, validators
-        from referencing import Registry
+        from .schemas import validator_of  # jsonschema is slow to import
 
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise DefinitionError(f"{owner}: schema= must be a JSON Schema of type 'object'.")
         self.schema: Data = plain({"type": "object", "properties": {}, **schema}, f"the schema of {owner}")
-        kind = validators.validator_for(self.schema)
         try:
-            kind.check_schema(self.schema)
-        except SchemaError as error:
-            raise DefinitionError(f"{owner}: schema= is not a valid JSON Schema: {error.message}") from None
-        self._validator = kind(self.schema, registry=Registry())  # an empty registry fetches no remote $ref
+            self._validator = validator_of(self.schema)
+        except ValueError as error:
+            raise DefinitionError(f"{owner}: schema= is not a valid JSON Schema: {error}") from None
+
+    def readable(self, arguments: Data) -> Data:
+        return arguments
 
     def parse(self, arguments: Data) -> Any:
         problems = [
@@ -186,21 +215,6 @@ class SchemaArguments:
         if problems:
             raise ValueError("; ".join(problems[:8]))
         return copied(arguments)
-
-
-def read_docstring(fn: Any) -> tuple[str, dict[str, str]]:
-    """A function's description, and its parameters' in Google, NumPy or Sphinx style."""
-    while isinstance(fn, partial):
-        fn = fn.func
-    text = inspect.getdoc(fn) or ""
-    if "\n" not in text:
-        return text, {}
-    import docstring_parser
-
-    parsed = docstring_parser.parse(text)
-    if not parsed.params:
-        return text, {}
-    return (parsed.description or "").strip(), {p.arg_name: p.description or "" for p in parsed.params}
 
 
 async def awaited(value: Any) -> Any:

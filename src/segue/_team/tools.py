@@ -3,17 +3,19 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import cached_property, partial
+from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict, Unpack, overload
 
 from .._kernel.errors import DefinitionError
 from .._kernel.messages import CallKind
 from ..models._protocol import ToolSpec
 from .context import Context
+from .descriptions import read_docstring
 from .guards import Guard
 from .names import legal
-from .signatures import Arguments, SchemaArguments, Signature, innermost, local_names, read_docstring
+from .signatures import Arguments, SchemaArguments, Signature, innermost, local_names
 from .values import OutputType, output_type
 
 if TYPE_CHECKING:
@@ -62,10 +64,15 @@ class Tool:
     target: ClassVar[str] = ""
 
     def __post_init__(self) -> None:
-        if not callable(self.fn):
-            raise DefinitionError(f"a tool is made from a function, not from {self.fn!r}.")
-        own_name = getattr(self.fn, "__name__", None) or getattr(getattr(self.fn, "func", None), "__name__", None)
         set_ = object.__setattr__
+        if not (callable(self.fn) or isinstance(self.fn, classmethod)):
+            raise DefinitionError(f"a tool is made from a function, not from {self.fn!r}.")
+        if (inner := _tool_within(self.fn)) is not None:
+            # A decorator above `@tool` must not cost the tool its approval or its guards.
+            for option in fields(Tool)[1:]:
+                if getattr(self, option.name) in (option.default, {}):
+                    set_(self, option.name, getattr(inner, option.name))
+        own_name = getattr(self.fn, "__name__", None) or getattr(getattr(self.fn, "func", None), "__name__", None)
         set_(self, "name", legal(self.name or own_name or type(self.fn).__name__))
         set_(self, "_names", self._names or local_names(self.fn))
         for name in ("transfers", "examples", "guards"):
@@ -74,8 +81,35 @@ class Tool:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
 
+    def __get__(self, instance: Any, owner: type | None = None) -> "Tool":
+        """On a method, the tool of one instance."""
+        if isinstance(self.fn, classmethod):
+            return replace(self, fn=self.fn.__get__(instance, owner))
+        if instance is None or not self._is_unbound:
+            return self
+        return replace(self, fn=MethodType(self.fn, instance))
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        return self.fn
+
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+    @cached_property
+    def _is_unbound(self) -> bool:
+        """Whether it is a method that has no instance yet."""
+        fn = innermost(self.fn)
+        if not inspect.isfunction(fn) or fn.__qualname__.rpartition(".")[0].endswith("<locals>"):
+            return False
+        return "." in fn.__qualname__ and next(iter(inspect.signature(self.fn).parameters), "") in ("self", "cls")
+
+    @cached_property
+    def _docstring(self) -> tuple[str, dict[str, str]]:
+        if (inner := _tool_within(self.fn)) is not None:
+            return inner._docstring
+        fixed = self.fn.keywords if isinstance(self.fn, partial) else {}
+        return read_docstring(self.fn, () if self.schema is not None else [*self._signature.hints, *fixed])
 
     @cached_property
     def _signature(self) -> Signature:
@@ -83,13 +117,42 @@ class Tool:
 
     @cached_property
     def _arguments(self) -> Arguments | SchemaArguments:
-        if self.schema is not None:
-            return SchemaArguments(self.schema, f"tool {self.name!r}")
-        return self._signature.arguments(read_docstring(self.fn)[1])
+        source = f"tool {self.name!r}"
+        if isinstance(self.fn, classmethod) or self._is_unbound:
+            raise DefinitionError(f"{source} is a method with no instance. Give it from one: tools=[shop.{self.name}].")
+        if self.schema is None:
+            self._check_nameable(source)
+            return self._signature.arguments(self._docstring[1])
+        arguments = SchemaArguments(self.schema, source)
+        self._check_schema_fits(arguments.schema, source)
+        return arguments
+
+    def _check_nameable(self, source: str) -> None:
+        """A model gives arguments by name, so it cannot use a function that shows no names for those that it needs."""
+        signature, fn = self._signature, innermost(self.fn)
+        if signature.parameters or not signature.variadic or not inspect.isfunction(fn):
+            return
+        if not signature.open and fn.__annotations__.keys() - {"return", *signature.contexts}:
+            raise DefinitionError(f"{source} takes only *args, which a model cannot give. Take a list in their place.")
+        for hidden in inspect.getclosurevars(fn).nonlocals.values() if self.description is None else ():
+            if isinstance(hidden, Tool) or (inspect.isfunction(hidden) and hidden.__code__.co_argcount):
+                raise DefinitionError(
+                    f"{source} is a wrapper that hides its function's parameters. "
+                    "Put @functools.wraps(fn) on it, or give schema=."
+                )
+
+    def _check_schema_fits(self, schema: dict[str, Any], source: str) -> None:
+        taken, required = self._signature.parameters, schema.get("required", ())
+        for name in () if self._signature.open else required:
+            if name not in taken:
+                raise DefinitionError(f"{source}: schema= requires {name!r}. Give the function that parameter.")
+        for name, parameter in taken.items() if schema["properties"] else ():
+            if parameter.default is parameter.empty and repr(name) not in repr(schema):
+                raise DefinitionError(f"{source} needs {name!r}, which is not in its schema=. Add it there.")
 
     @cached_property
     def _spec(self) -> ToolSpec:
-        description = read_docstring(self.fn)[0] if self.description is None else self.description
+        description = self._docstring[0] if self.description is None else self.description
         return ToolSpec(
             self.name, description, self._arguments.schema, self.kind, tuple(self.examples), self.idempotent
         )
@@ -104,6 +167,14 @@ class Tool:
     @cached_property
     def _is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.fn) or inspect.iscoroutinefunction(innermost(self.fn))
+
+
+def _tool_within(fn: Any) -> Tool | None:
+    """The tool behind partials, bindings and decorators, if there is one."""
+    while isinstance(fn, (partial, MethodType)):
+        fn = fn.func if isinstance(fn, partial) else fn.__func__
+    fn = inspect.unwrap(fn, stop=lambda each: isinstance(each, Tool))
+    return fn if isinstance(fn, Tool) else None
 
 
 def frozen(items: Any) -> Any:
@@ -169,6 +240,10 @@ class Toolset(ABC):
     @abstractmethod
     async def tools(self) -> Sequence[Tool]:
         """Called before each step that needs them. Return the same object for as long as they stay the same."""
+
+    async def _tools_for(self, context: Context, hidden_too: bool) -> Sequence[Tool]:
+        """The tools of one conversation. `hidden_too` is for a call that was made before its tool was hidden."""
+        return await self.tools()
 
     @abstractmethod
     async def close(self) -> None:

@@ -1,7 +1,9 @@
 """Users' values on their way into the journal, and back."""
 
 import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
 from types import NoneType, UnionType
@@ -14,21 +16,28 @@ from pydantic_core import to_jsonable_python
 from .._kernel.codec import encode, repaired
 from .._kernel.codec import from_json as from_json
 from .._kernel.content import Content, File, Image, Text, text_of, tidied
-from .._kernel.errors import DefinitionError, InvalidInput, words_of
+from .._kernel.errors import DefinitionError, InvalidInput, describe, words_of
 from .._kernel.masking import masked
 from ..models._protocol import OutputSpec
+from .aliases import Aliases
+from .results import Reader
 
 _PARTS = (Text, Image, File)
 _CODE_FENCE = re.compile(r"\s*```[a-z]*\s*\n(.*)\n\s*```\s*", re.DOTALL)
 
 
-def to_json(value: Any, lenient: bool = False) -> bytes:
-    """Leniently, an object with no JSON form becomes its `str`."""
-    fallback = str if lenient else None
+def to_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
+    """`fallback` is asked for something simpler in place of each object that has no JSON form."""
     try:
-        return encode(to_jsonable_python(value, bytes_mode="base64", fallback=fallback))
-    except ValueError:  # which a lone surrogate is, too
-        return encode(repaired(to_jsonable_python(repaired(value), bytes_mode="base64", fallback=fallback)))
+        data = to_jsonable_python(value, bytes_mode="base64", fallback=fallback)
+    except ValueError as error:
+        if "surrogate" not in str(error):  # a second pass would find a generator empty
+            raise
+        data = to_jsonable_python(repaired(value), bytes_mode="base64", fallback=fallback)
+    try:
+        return encode(data)
+    except ValueError:  # a lone surrogate
+        return encode(repaired(data))
 
 
 def plain(value: Any, what: str) -> Any:
@@ -47,20 +56,43 @@ def as_parts(value: Any) -> Content | None:
     return tuple(map(tidied, items))
 
 
+@dataclass(frozen=True, slots=True)
+class Converted:
+    """A result that has been read already. If there is a `problem`, that is all that can be told of it."""
+
+    content: Content = ""
+    json: bool = False
+    problem: str = ""
+
+
 def to_content(value: Any) -> tuple[Content, bool]:
-    """A result as content, and whether that is JSON. It never fails: the effect behind a result has happened."""
+    """A value as content, and whether that is JSON."""
     if type(value) is str:
         return value, False
+    result = converted(value)
+    if result.problem:
+        raise InvalidInput(f"the value cannot be stored: {result.problem}.")
+    return result.content, result.json
+
+
+def converted(value: Any) -> Converted:
+    """It never raises, because the effect behind a result has happened."""
     if isinstance(value, str) and not isinstance(value, Enum):
-        return str.__str__(value), False
+        return Converted(str.__str__(value))
     if value is None:
-        return "", True
-    if (parts := as_parts(value)) is not None:
-        return parts, False
+        return Converted("", True)
+    if type(value) is Converted:
+        return value
+    reader = Reader()
     try:
-        return to_json(value, lenient=True).decode(), True
+        if isinstance(value, Iterator):
+            value = reader(value)
+        if (parts := as_parts(value)) is not None:
+            return Converted(parts)
+        text = to_json(value, reader).decode()
     except Exception as error:
-        return f"(a {type(value).__name__} that has no JSON form: {masked(words_of(error))})", False
+        return Converted(problem=reader.problem or f"reading it raised {describe(error)}".rstrip("."))
+    return Converted((Text(text), *map(tidied, reader.attachments))) if reader.attachments else Converted(text, True)
 
 
 def from_content(content: Content, is_json: bool, output: "OutputType | None" = None) -> Any:
@@ -103,10 +135,14 @@ class OutputType:
         self.optional = len(typed) < len(options)
         self.options = typed
         self._adapter: TypeAdapter[Any] = TypeAdapter(Union[typed])  # type: ignore[arg-type]  # noqa: UP007
+        self._aliases = Aliases(self._adapter.core_schema)
         self.name = "_or_".join(getattr(option, "__name__", "output") for option in typed)
         self.spec = OutputSpec(re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:64], schema_of(self._adapter), self.optional)
 
     def parse(self, text: str, is_json: bool = False) -> Any:
+        """With `is_json`, the text is a stored value, and not a model's words."""
+        if is_json and text and self._aliases:
+            text = encode(self._aliases.readable(from_json(text))).decode()
         try:
             return self._adapter.validate_json(text or "null")
         except ValueError as error:

@@ -13,7 +13,7 @@ from .._kernel import events as ev
 from .._kernel.errors import Incompatible, OutcomeUnknown
 from .._kernel.frames import Call, Node
 from .._runtime import tooling
-from .._runtime.lookup import action_of, member_of
+from .._runtime.lookup import action_of, find_tools
 from .._runtime.run import Run
 from .._runtime.runtime import Runtime
 from .._runtime.session import Session, Sessions, caught_up
@@ -118,8 +118,7 @@ class _Job:
         run = Run(runtime, cast(Any, self), {})
         run.draining = True
         run.deps = await runtime._deps_for(runtime.conversation(id), state.metadata, state.owner)
-        if not call.place and call.rescues is None and (member := member_of(run, call.seat)).toolsets:
-            await member.load()
+        await find_tools(run, call)
         try:
             tool = action_of(run, call)
         finally:
