@@ -118,11 +118,19 @@ async def test_odd_names_work_a_broken_schema_is_left_out_and_new_tools_appear(l
     model = Caller()
     async with running(plain(ledger), model=model) as runtime:
         await use(runtime, "pid")
-        assert (await use(runtime, model.offered[-1])).text == "files.read"
+        assert (await use(runtime, model.offered[1])).text == "files.read"
         assert "broken" not in model.offered
         assert "'broken'" in caplog.text
         await use(runtime, "grow")
         assert (await use(runtime, "grown")).text == "grown"
+
+
+async def test_a_change_on_the_current_protocol_is_followed_and_the_order_is_by_name(ledger):
+    model = Caller()
+    async with running(official(ledger, approval=["refund"]), model=model) as runtime:
+        await use(runtime, "grow")
+        assert (await use(runtime, "grown")).text == "grown"
+    assert "refund" not in model.offered and model.offered == sorted(model.offered)
 
 
 async def test_a_misspelt_approval_fails_rather_than_leave_the_tool_open(ledger):
@@ -134,7 +142,7 @@ async def test_a_misspelt_approval_fails_rather_than_leave_the_tool_open(ledger)
 
 async def test_clashing_names_are_refused(ledger):
     async with running(plain(ledger), plain(ledger)) as runtime:
-        with pytest.raises(TurnFailed, match=r"'pid'.*prefix="):
+        with pytest.raises(TurnFailed, match=r"'die'.*prefix="):
             await use(runtime, "pid")
 
 

@@ -95,6 +95,14 @@ def structured() -> CallToolResult:
     return CallToolResult(content=[], structured_content={"points": 3})
 
 
+@server.tool()
+async def grow(ctx: Context) -> str:
+    server.add_tool(lambda: "grown", name="grown")
+    server.remove_tool("refund")
+    await ctx.notify_tools_changed()
+    return "growing"
+
+
 if sys.argv[1:]:
     server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
 else:

@@ -11,7 +11,7 @@ from .._team.tools import Toolset
 if find_spec("mcp") is None or find_spec("mcp_types") is None:  # the second came with version 2
     raise MissingExtra("segue.mcp", "mcp")
 
-from ._addresses import Http, Stdio
+from ._addresses import Headers, Http, Stdio
 from ._toolset import Options, ServerTools
 
 __all__ = ["http", "stdio"]
@@ -28,6 +28,11 @@ def stdio(
     return ServerTools(Stdio((command, *args), env, cwd), options)
 
 
-def http(url: str, *, headers: Mapping[str, str] | None = None, **options: Unpack[Options]) -> Toolset:
-    """A server that speaks streamable HTTP."""
+def http(url: str, *, headers: Mapping[str, str] | Headers | None = None, **options: Unpack[Options]) -> Toolset:
+    """A server that speaks streamable HTTP.
+
+    `headers` may be a function of the `Context`. Conversations then share a connection only if their headers are equal.
+    """
+    if callable(headers):
+        return ServerTools(Http(url, None), options, headers)
     return ServerTools(Http(url, headers), options)

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from base64 import b64encode
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -16,8 +16,10 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from .._kernel.errors import DefinitionError
+from .._team.context import Context
 from .._team.tools import frozen
 
+Headers = Callable[[Context], Mapping[str, str] | Awaitable[Mapping[str, str] | None] | None]
 MAX_MESSAGE = 48 * 2**20
 _SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|auth|cookie|credential|signature|(^|[-_])(pat|pass)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
@@ -97,7 +99,8 @@ class Stdio:
 class Http:
     advice = "Check that it is running, and that the URL is its streamable HTTP endpoint, which often ends in /mcp."
 
-    def __init__(self, url: str, headers: Mapping[str, str] | None) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str] | None, private: bool = False) -> None:
+        """With `private`, the headers are one conversation's, and each long value is a secret whatever its name."""
         try:
             parts = urlsplit(url.strip())
             valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -108,8 +111,8 @@ class Http:
                 "mcp.http takes a URL such as 'https://example.com/mcp'. For a program, use mcp.stdio."
             )
         self._url = url.strip()
-        self._headers = {name: value.strip() for name, value in _settings(headers, "headers").items()}
-        for name, value in self._headers.items():
+        self.headers = {name: value.strip() for name, value in _settings(headers, "headers").items()}
+        for name, value in self.headers.items():
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
                 raise DefinitionError("an MCP server's headers= has an illegal name. Write {'Name': 'value'}.")
             if not (value.isascii() and value.isprintable()):
@@ -118,7 +121,8 @@ class Http:
         login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         self.secrets = Secrets(
             [
-                *self._headers.items(),
+                *self.headers.items(),
+                *(("secret", value) for value in self.headers.values() if private and len(value) >= 8),
                 *parse_qsl(parts.query),
                 *(("", segment) for segment in parts.path.split("/")),
                 ("password", unquote(parts.password or "")),
@@ -126,11 +130,14 @@ class Http:
             ]
         )
 
+    def sending(self, headers: Mapping[str, str] | None) -> "Http":
+        return Http(self._url, headers, private=True)
+
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         async with (
             httpx2.AsyncClient(
-                headers=self._headers,
+                headers=self.headers,
                 timeout=httpx2.Timeout(None, connect=10),  # the toolset times each request as a whole
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
                 event_hooks={"response": [_note_status]},

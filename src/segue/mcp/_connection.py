@@ -7,7 +7,7 @@ has a task of its own that does nothing but hold the client open, and conversati
 import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from time import monotonic
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ import httpx2
 import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from .._kernel.errors import OutcomeUnknown, ToolError
 from ._addresses import Address, statuses
@@ -24,6 +25,7 @@ MAX_TOOLS = 2000
 MAX_PAGES = 200
 CHECK_SECONDS = 2.0
 FRESH_SECONDS = 60.0
+RELISTEN_SECONDS = 5.0
 KEY = "segue/idempotency-key"
 # The SDK reports these, its own failures to read an answer, as if the server had sent them.
 _UNREADABLE = ("SSE stream", "Unexpected content type", "server answered a request with 202")
@@ -68,11 +70,19 @@ class Connection:
             with self._scope:
                 # A result that breaks its own schema is still the result of an effect, so it is not refused.
                 client = Client(self._open(), message_handler=self._notified, cache=None, validate_tool_results=False)
-                async with client:
+                async with client, anyio.create_task_group() as group:
+                    tools = client.server_capabilities.tools
+                    if tools is not None and tools.list_changed and client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                        # Before the first list, so that no change falls between the two.
+                        listening = asyncio.Event()
+                        group.start_soon(self._listen, client, listening)
+                        with anyio.move_on_after(CHECK_SECONDS):
+                            await listening.wait()
                     try:
                         await self._list(client)
                     except Exception as error:  # said now, since leaving can take seconds
                         self._fail(self._reason(error, met))
+                        group.cancel_scope.cancel()
                         return
                     self._client = client
                     self._timer.cancel()
@@ -126,6 +136,19 @@ class Connection:
         if isinstance(message, types.ToolListChangedNotification):
             self._fresh_until = 0.0
 
+    async def _listen(self, client: Client, listening: asyncio.Event) -> None:
+        """On the current protocol a server announces changes only to a client that subscribes to them."""
+        statuses.set([])
+        while True:
+            with suppress(Exception):  # the list is still read again when it is old
+                async with client.listen(tools_list_changed=True) as changes:
+                    self._fresh_until = 0.0  # what was announced between two subscriptions is lost
+                    listening.set()
+                    async for _ in changes:
+                        self._fresh_until = 0.0
+            listening.set()
+            await anyio.sleep(RELISTEN_SECONDS)
+
     async def _list(self, client: Client) -> None:
         self._fresh_until = monotonic() + FRESH_SECONDS
         tools: list[types.Tool] = []
@@ -137,6 +160,7 @@ class Connection:
             if len(tools) > MAX_TOOLS:
                 break
             if not cursor:
+                tools.sort(key=lambda tool: tool.name)  # another order would cost the model its prompt cache
                 self.listing = self.listing if tools == self.listing else tools
                 return
         raise ToolError(f"it lists more than {MAX_TOOLS} tools or {MAX_PAGES} pages of them")

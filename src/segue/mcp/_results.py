@@ -10,6 +10,8 @@ from .._kernel.content import File, Image, Part, Text
 from .._kernel.errors import ToolError
 from ._addresses import Secrets
 
+_SHORT = 40
+
 
 def value_of(result: types.CallToolResult, secrets: Secrets) -> Any:
     """What the tool returns. A result that is marked as an error is raised."""
@@ -21,17 +23,38 @@ def value_of(result: types.CallToolResult, secrets: Secrets) -> Any:
         raise ToolError(secrets.hide(text, error=True))
     if not parts:
         return data
-    if data is not None and not _repeats(texts, result.structured_content):
-        parts.append(Text(json.dumps(data, ensure_ascii=False)))
+    if (news := _unsaid(texts, result.content, result.structured_content)) is not None:
+        parts.append(Text(json.dumps(secrets.hide_in(news), ensure_ascii=False)))
     shown = [secrets.hide(part.text) if isinstance(part, Text) else part for part in parts]
     return "\n".join(map(str, shown)) if all(isinstance(part, str) for part in shown) else shown
 
 
-def _repeats(texts: list[str], data: Any) -> bool:
-    """Whether the text is the structured result over again, as servers are advised to send it."""
-    forms = [data, data["result"]] if isinstance(data, dict) and list(data) == ["result"] else [data]
+def _unsaid(texts: list[str], blocks: list[types.ContentBlock], data: Any) -> Any:
+    """What the structured result adds to the content. Servers send one thing as both, often under a key of its own."""
     parsed = [_parsed(text) for text in texts]
-    return any(form in (texts, parsed) or form in texts or form in parsed for form in forms)
+    bodies = [body for block in blocks if (body := _body(block.model_dump())) is not None]
+    said = [texts, parsed, "\n".join(texts), *parsed, *bodies]
+
+    def repeats(value: Any) -> bool:
+        return value in said or (isinstance(value, list) and bool(value) and all(_body(v) in bodies for v in value))
+
+    if data is None or repeats(data):
+        return None
+    if not isinstance(data, dict):
+        return data
+    if len(data) == 1 and repeats(*data.values()):
+        return None
+    # Beside other fields a short value stays, since its name is what it adds.
+    rest = {key: value for key, value in data.items() if len(str(value)) < _SHORT or not repeats(value)}
+    return rest or None
+
+
+def _body(block: Any) -> Any:
+    """The text or the base64 of a content block that is given as JSON."""
+    if not (isinstance(block, dict) and block.get("type") in ("text", "image", "audio", "resource", "blob")):
+        return None
+    inner = block["resource"] if isinstance(block.get("resource"), dict) else block
+    return inner.get("text") or inner.get("data") or inner.get("blob")
 
 
 def _parsed(text: str) -> Any:

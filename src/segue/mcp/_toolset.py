@@ -1,8 +1,10 @@
 """A server's tools as segue's: which of them are offered, and on what terms."""
 
 import asyncio
+import inspect
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, TypedDict
 
 import mcp_types as types
@@ -12,11 +14,12 @@ from .._team.context import Context
 from .._team.guards import Guard
 from .._team.members import check_tool
 from .._team.names import did_you_mean
+from .._team.signatures import awaited, check_callback
 from .._team.tools import Condition, OnMessage, Tool, Toolset
-from ._addresses import Address
-from ._connection import Connection, NotSent
-from ._results import value_of
+from ._addresses import Address, Headers, Http, Secrets
+from ._session import Session
 
+MAX_IDLE = 100
 log = logging.getLogger("segue")
 _BY_NAME = ("include", "exclude", "approval", "idempotent")
 
@@ -27,6 +30,8 @@ class Options(TypedDict, total=False):
     include: Collection[str] | Callable[[types.Tool], bool]
     exclude: Collection[str] | Callable[[types.Tool], bool]
     prefix: str
+    when: Condition
+    """While this is false the server's tools are hidden, and it is not contacted."""
     approval: bool | Collection[str] | Condition
     on_message: OnMessage
     deadline: float
@@ -39,17 +44,19 @@ class Options(TypedDict, total=False):
 
 
 class ServerTools(Toolset):
-    def __init__(self, address: Address, options: Options) -> None:
+    def __init__(self, address: Address, options: Options, headers: Headers | None = None) -> None:
         self._address = address
+        self._headers = headers
         self._source = f"MCP server {address.name!r}"
         self._options: dict[str, Any] = {"include": True, "prefix": "", "timeout": 60, "connect_timeout": 30}
         self._options.update({name: value for name, value in options.items() if value is not None})
         self._passed_on = {k: v for k, v in self._options.items() if k in ("on_message", "deadline", "guards")}
         self._check_options()
-        self._connections: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
-        """By loop, since `segue.run` has one for each call. The last is in use, and the others are ending."""
-        self._listing: list[types.Tool] | None = None
-        self._tools: tuple[Tool, ...] = ()
+        self._named = {name for option in _BY_NAME if type(names := self._options[option]) is tuple for name in names}
+        self._known: set[str] = set()
+        self._sessions: dict[object, Session] = {}
+        """By their headers, the most recently used last."""
+        self._ending: set[asyncio.Task[None]] = set()
 
     def __repr__(self) -> str:
         return f"<{self._source}>"
@@ -63,6 +70,10 @@ class ServerTools(Toolset):
                 raise DefinitionError(f"{source}: {name}={options[name]!r} must be a number of seconds above 0.")
         if not isinstance(options["prefix"], str):
             raise DefinitionError(f"{source}: prefix= takes text, such as 'files_'.")
+        if not callable(options.get("when", bool)):
+            raise DefinitionError(f"{source}: when= must be a function of the context.")
+        check_callback(options.get("when"), f"{source}: when=", "the context")
+        check_callback(self._headers, f"{source}: headers=", "the context")
         for name in _BY_NAME:
             choice = options.setdefault(name, False)
             if not (isinstance(choice, bool) or callable(choice)):
@@ -74,65 +85,70 @@ class ServerTools(Toolset):
         check_tool(Tool(lambda: None, name="mcp", **self._passed_on))
 
     async def tools(self) -> Sequence[Tool]:
-        # Once the tools are known, a server that is down fails only the calls that are made to it.
-        connection = self._current()
-        if self._listing is None:
-            connection = await self._connect()
-        elif connection is not None and connection.due and not connection.suspect:
-            await connection.check()
-        if connection is not None and connection.listed and connection.listing is not self._listing:
-            if connection.listing != self._listing:
-                self._tools = self._offered(connection.listing)
-            self._listing = connection.listing
-        return self._tools
+        async with self._session(None) as session:
+            return await session.tools()
+
+    async def _tools_for(self, context: Context, hidden_too: bool) -> Sequence[Tool]:
+        if "when" in self._options and not hidden_too and not await _ask(self._options["when"], context):
+            return ()
+        async with self._session(context) as session:
+            return await session.tools()
 
     async def close(self) -> None:
         loop = asyncio.get_running_loop()
-        connections = self._connections.pop(loop, [])
-        for connection in connections:
-            connection.retire()
-        # One that still has calls is serving another runtime, whose own close waits for it.
-        if busy := [connection for connection in connections if connection.calls]:
-            self._connections[loop] = busy
-        if ending := [connection.task for connection in connections if not connection.calls]:
+        ending = [task for task in tuple(self._ending) if task.get_loop() is loop]
+        for key, session in tuple(self._sessions.items()):
+            ending += session.retire()
+            if key is not None and not session.connected:
+                self._sessions.pop(key, None)
+        if ending:
             await asyncio.wait(ending)
 
-    def _current(self) -> Connection | None:
-        connections = self._connections.get(asyncio.get_running_loop())
-        return connections[-1] if connections and not connections[-1].retired else None
-
-    async def _connect(self) -> Connection:
-        if (connection := self._current()) is not None and connection.suspect:
-            await connection.check()
-        if (connection := self._current()) is None:
-            loop = asyncio.get_running_loop()
-            ending = [each for each in self._connections.get(loop, ()) if not each.task.done()]
-            connection = Connection(self._address, self._options["connect_timeout"])
-            self._connections[loop] = [*ending, connection]
-        await connection.ready()
-        return connection
-
-    async def _call(self, name: str, arguments: dict[str, Any], key: str) -> Any:
-        timeout = self._options["timeout"]
-        connection = await self._connect()
+    @asynccontextmanager
+    async def _session(self, context: Context | None) -> AsyncIterator[Session]:
+        """A connection's headers are fixed when it is made, so no request can go out under another's."""
+        address, key = self._address, None
+        if self._headers is not None:
+            if context is None:
+                raise DefinitionError(f"{self._source} has headers= that need a conversation. Give it to an agent.")
+            assert isinstance(address, Http)
+            address = address.sending(await _ask(self._headers, context))
+            key = frozenset(address.headers.items())
+        session = self._sessions.get(key) or Session(address, self._options["connect_timeout"], self._offered)
+        if key is not None:
+            self._sessions.pop(key, None)
+        self._sessions[key] = session
+        session.users += 1
         try:
-            result = await connection.call(name, arguments, key, timeout)
-        except NotSent:  # such as after a restart of the server, which a new connection mends
-            result = await (await self._connect()).call(name, arguments, key, timeout)
-        return value_of(result, self._address.secrets)
+            yield session
+        finally:
+            session.users -= 1
+            self._trim()
 
-    def _offered(self, listing: list[types.Tool]) -> tuple[Tool, ...]:
+    def _trim(self) -> None:
+        """Tenants come and go and tokens expire, so the sessions that were used longest ago are ended."""
+        idle = [(key, session) for key, session in tuple(self._sessions.items()) if not session.users]
+        for key, session in idle[:-MAX_IDLE]:
+            for task in session.retire():
+                self._ending.add(task)
+                task.add_done_callback(self._ending.discard)
+            if not session.connected:
+                self._sessions.pop(key, None)
+
+    def _offered(self, listing: list[types.Tool], secrets: Secrets) -> tuple[Tool, ...]:
         listed = {each.name: each for each in listing}
+        self._known.update(name for name in self._named if name in listed)
         for option in _BY_NAME:
-            # A misspelt name in approval= or exclude= would leave a tool open.
+            # A misspelt name in approval= or exclude= would leave a tool open. But a server may withdraw a tool, or
+            # show it to only some callers, so one that was seen before is taken on trust.
             for name in self._options[option] if isinstance(self._options[option], tuple) else ():
-                if name not in listed:
+                if name not in self._known and self._could_mean(name, listed):
                     hint = did_you_mean(name, listed) or f" It has: {', '.join(list(listed)[:50])}."
                     raise DefinitionError(f"{option}= names {name!r}, which {self._source} does not have.{hint}")
         tools = []
         for each in listed.values():
             if self._chosen("include", each) and not self._chosen("exclude", each):
-                tool = self._tool(each)
+                tool = self._tool(each, secrets)
                 try:
                     check_tool(tool)
                 except DefinitionError as error:
@@ -141,17 +157,22 @@ class ServerTools(Toolset):
                     tools.append(tool)
         return tuple(tools)
 
+    def _could_mean(self, name: str, listed: Collection[str]) -> bool:
+        """Where each caller has its own list, a missing name is a mistake only if it is close to a listed one."""
+        return self._headers is None or bool(did_you_mean(name, [each for each in listed if each not in self._named]))
+
     def _chosen(self, option: str, listed: types.Tool) -> bool:
         choice = self._options[option]
         return (
             listed.name in choice if isinstance(choice, tuple) else bool(choice(listed) if callable(choice) else choice)
         )
 
-    def _tool(self, listed: types.Tool) -> Tool:
+    def _tool(self, listed: types.Tool, secrets: Secrets) -> Tool:
         async def call(_segue_context: Context, /, **arguments: Any) -> Any:
-            return await self._call(listed.name, arguments, _segue_context.key)
+            async with self._session(_segue_context) as session:
+                return await session.call(listed.name, arguments, _segue_context.key, options["timeout"])
 
-        options, hints, secrets = self._options, listed.annotations, self._address.secrets
+        options, hints = self._options, listed.annotations
         hinted = options.get("trust_hints") and hints is not None and (hints.read_only_hint or hints.idempotent_hint)
         # No timeout= here: it would count the time to connect, and make a doubt of a call that was never sent.
         return Tool(
@@ -163,3 +184,8 @@ class ServerTools(Toolset):
             idempotent=bool(hinted) or self._chosen("idempotent", listed),
             **self._passed_on,
         )
+
+
+async def _ask(fn: Callable[[Context], Any], context: Context) -> Any:
+    """A sync function runs in a thread, since it may wait for a token."""
+    return await awaited(fn(context) if inspect.iscoroutinefunction(fn) else await asyncio.to_thread(fn, context))
