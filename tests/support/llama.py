@@ -1,4 +1,4 @@
-"""A real `llama-server` on loopback, serving SmolLM2-135M-Instruct."""
+"""A real `llama-server` on loopback, serving granite-4.0-350m."""
 
 import http.client
 import runpy
@@ -29,10 +29,12 @@ def llama_server():
     port = free_port()
     # One thread, because llama.cpp's threads spin while they wait for one another on a busy machine.
     options = f"--host 127.0.0.1 --port {port} --jinja --ctx-size 2048 --parallel 1 --threads 1 --no-warmup"
+    # The one slot is the only cache, and it can be erased only if there is a folder in which it could be saved.
+    options += " --flash-attn on --cache-ram 0 --slot-save-path ."
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen([program, "--model", model, *options.split()], stdout=log, stderr=log)
         try:
-            deadline = time.monotonic() + 90
+            deadline = time.monotonic() + 600
             while not _healthy(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
@@ -42,6 +44,14 @@ def llama_server():
         finally:
             process.kill()
             process.wait()
+
+
+def forget(url):
+    """A cached prompt is computed in other batches, so without this a reply could depend on which test ran before."""
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    connection.request("POST", "/slots/0?action=erase")
+    assert connection.getresponse().status == 200
+    connection.close()
 
 
 def _healthy(port):
