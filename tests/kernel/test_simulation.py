@@ -13,9 +13,10 @@ from segue._kernel.apply import fold
 from segue._kernel.codec import decode
 from segue._stores.memory import MemoryStore
 from segue.testing import crash_everywhere
-from tests.support.simulation import World, settle, snapshot
+from tests.support.simulation import World, check_decided_here, settle, snapshot
 
 TIMES = int(os.environ.get("SEGUE_TEST_SEEDS", "1"))
+TOOLS = ("wire", "freeze", "ask_user")
 
 
 async def act(chat, rng, sent):
@@ -83,6 +84,50 @@ async def test_a_message_or_a_cancel_can_follow_a_crash_at_any_event(seed):
             except TurnFailed as failure:
                 turn = failure.turn
             assert turn.status != "running" and "would refuse" not in repr(await fork.events(after=at))
+
+
+async def decided_worlds(count):
+    """Conversations in which something was let through, and then an ungated tool ran."""
+    for seed in itertools.count():
+        world, rng, store = World(seed), random.Random(seed), MemoryStore()
+        runtime = Runtime(world.root, store=store, **world.options)
+        chat = runtime.conversation("c")
+        for _ in range(5):
+            await act(chat, rng, [])
+        gates = {e.call for e in await chat.events() if e.kind == "paused" and e.pause.tool not in TOOLS}
+        later = itertools.dropwhile(lambda e: e.kind != "decided" or e.call not in gates, await chat.events())  # noqa: B023
+        if any(event.kind == "started" and event.tool == "pay" for event in later):
+            yield seed, runtime, chat
+            if not (count := count - 1):
+                return
+
+
+async def test_a_fork_at_any_event_runs_nothing_on_the_originals_decisions():
+    renewals = 0
+    async for seed, runtime, chat in decided_worlds(10 * TIMES):
+        for at in range(1, (await chat.status()).seq + 1):
+            fork, rng = await chat.fork(at=at), random.Random(f"{seed} {at}")
+            with suppress(TurnFailed):
+                await fork.resume()
+            for _ in range(2):
+                assert all(pause.fork == "c" for pause in (await fork.status()).pending)
+                await act(fork, rng, [])
+            events = await fork.events()
+            check_decided_here(events)
+            renewals += any(e.kind == "paused" and (e.pause.kind, e.pause.tool) == ("approval", "pay") for e in events)
+            folded = fold(map(decode, await runtime._store.read(fork.id)))
+            assert snapshot(runtime._sessions._kept[fork.id].state) == snapshot(folded), (seed, at)
+            await fork.delete()
+    assert renewals > 10
+
+
+def test_a_snapshot_sees_fields_that_it_was_never_told_of():
+    state = fold([])
+    before = snapshot(state)
+    state.root.strikes += 1
+    assert [path for path, value in snapshot(state).items() if before[path] != value] == ["state.root.strikes"]
+    state.novel = []
+    assert "state.novel" in snapshot(state)
 
 
 async def paused_worlds(count, pauses):

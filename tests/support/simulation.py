@@ -3,7 +3,7 @@
 import asyncio
 import random
 import zlib
-from collections import Counter
+from collections import Counter, deque
 
 from segue import (
     Agent,
@@ -23,7 +23,6 @@ from segue import (
     views,
 )
 from segue._kernel.apply import fold
-from segue._kernel.frames import Call, Frame
 from segue.testing import FunctionModel, call
 
 VIEWS = [None, None, views.full, views.none, views.no_tools, views.last(2), views.summary(1), lambda h: h.messages[::2]]
@@ -79,6 +78,9 @@ class World:
         @flow
         async def job(ctx, request: str):
             await ctx.gather(ctx.call(names[-1], request), ctx.call(self.tools[1]), ctx.attempt(self.tools[0]))
+            if self.seed % 2:
+                await ctx.ask("Go on?", on_message="hold")
+                await ctx.attempt(self.tools[0])
             return await ctx.call(self.tools[3])
 
         return job
@@ -170,18 +172,94 @@ class World:
         assert sum(self.starts.values()) <= sum(event.kind == "started" for event in events)
 
 
+# What the runtime keeps on the state for itself, and no event writes: its queue, its wake-ups and its caches.
+NOT_FOLDED = {"ready", "stirred", "readers", "read"}
+
+
 def snapshot(state):
-    """All of a folded state that means anything, for comparing a live one with a fresh fold."""
+    """Every field of every object that a state reaches, by its path, for comparing a live state with a fresh fold.
 
-    def node(each):
-        if isinstance(each, Call):
-            return (each.id, each.arguments, each.pause, each.decision, each.running, each.attempts, each.rung)
-        assert isinstance(each, Frame)
-        seats = [(s.agent, s.window.seed, s.window.start, s.moves_off, s.fresh, s.allowed) for s in each.stack]
-        meters = [(m.model_calls, m.tool_calls, m.tokens, m.transfers, m.spent, m.running) for m in each.meters]
-        return (each.path, each.history, each.data, seats, meters, each.outcome, each.failure, each.closing, each.moves)
+    It names no field but those of `NOT_FOLDED`, so a new one is compared from the day that it is added.
+    """
+    found, seen, todo = {}, {}, deque([("state", state)])
+    while todo:
+        path, value = todo.popleft()
+        if value is None or isinstance(value, (str, bytes, int, float)):
+            found[path] = value
+        elif _has_identity(value) and seen.setdefault(id(value), path) != path:
+            found[path] = f"is {seen[id(value)]}"
+        else:
+            parts = _parts(value)
+            found[path] = (type(value).__name__, len(parts))
+            todo += [(f"{path}.{name}", part) for name, part in parts]
+    return found
 
-    return ([node(each) for each in state.root.walk()], state.status, state.seq, list(state.inbox), list(state.unknown))
+
+def _has_identity(value):
+    """Whether it matters which other parts of the state share this object. Only such objects form cycles."""
+    config = getattr(value, "__struct_config__", None)
+    return not config.eq if config else type(value).__eq__ is object.__eq__
+
+
+def _parts(value):
+    if isinstance(value, (list, tuple)):
+        return list(enumerate(value))
+    if isinstance(value, dict):
+        return list(enumerate(value.items()))
+    if isinstance(value, (set, frozenset)):
+        return list(enumerate(sorted(value)))
+    slots = [name for cls in type(value).__mro__ for name in getattr(cls, "__slots__", ())]
+    names = {*getattr(value, "__struct_fields__", ()), *slots, *getattr(value, "__dict__", ())}
+    return [(name, getattr(value, name)) for name in sorted(names - NOT_FOLDED)]
+
+
+def check_decided_here(events):
+    """In a fork, whatever starts behind a gate has a decision that was made after the fork.
+
+    This reads the events alone. An effect is behind a gate if it needed approval itself, or if it runs in a frame that
+    an approved call opened, or follows an approved move whose maker has not replied since, or a flow's question.
+    """
+    forked = max(event.seq for event in events if event.kind == "forked")
+    made_in, kinds, gates, tools = {}, {}, {}, {}
+    approved, again = set(), set()
+    for event in events:
+        here = event.seq > forked
+        if event.kind in ("replied", "called", "climbed", "routed"):
+            calls = event.calls if event.kind == "replied" else filter(None, [event.call])
+            for made in calls:
+                made_in[made.id], kinds[made.id], tools[made.id] = event.frame, made.kind, made.name
+        if event.kind == "replied" and (event.text or event.calls) and not event.correction:
+            gates = {id: gate for id, gate in gates.items() if gate != (event.frame, event.agent)}
+        elif event.kind == "began":
+            gates = {id: gate for id, gate in gates.items() if tools[id] != "ask"}
+        elif event.kind == "called" and event.call.name == "ask" and here:
+            gates = {id: gate for id, gate in gates.items() if gate != (event.frame, "ask")}
+        elif event.kind == "decided" and here:
+            again |= {event.call} if event.verdict in ("approved", "run_again") else set()
+            if event.verdict == "approved" and kinds[event.call] == "tool":  # It renews those that it rests on.
+                gates = {id: gate for id, gate in gates.items() if gate[0] not in _frames(event.frame, made_in)}
+        elif event.kind == "decided" and event.verdict == "approved":
+            approved.add(event.call)
+        elif event.kind == "delegated" and event.call in approved:
+            assert not here or event.call in again, f"event {event.seq} opened a frame on the original's approval"
+            gates |= {} if here else {event.call: (event.call, "")}
+        elif event.kind == "moved" and event.call in approved:
+            assert not here or event.call in again, f"event {event.seq} moved the floor on the original's approval"
+            gates |= {} if here else {event.call: (event.frame, event.agent)}
+        elif event.kind == "settled" and event.tool == "ask" and not event.error and not here:
+            gates[event.call] = (event.frame, "ask")
+        elif event.kind == "started" and here and event.call not in again:
+            assert event.tool not in ("wire", "freeze"), f"event {event.seq} started with no approval of the fork's"
+            behind = {id for id, gate in gates.items() if gate[0] in _frames(event.frame, made_in)}
+            assert not behind, f"event {event.seq} started on what the original decided for {behind}"
+
+
+def _frames(frame, made_in):
+    """A frame and those above it."""
+    frames = [frame]
+    while frames[-1]:
+        frames.append(made_in[frames[-1]])
+    return frames
 
 
 async def settle(chat, pause, rng):

@@ -132,7 +132,7 @@ async def _find(driver: Driver, id: str, kind: PauseKind, within: str | None) ->
         if any(pause.id == id for pause in row.pending):
             chat = runtime.conversation(row.id)
             # The index only finds it. What is shown comes from the journal, as does what would run.
-            for pause in (await chat.status()).pending:
+            for pause in (await runtime._sessions.summary(runtime._store, row.id)).pending:
                 if pause.id == id and pause.kind != kind:
                     ways = " or: ".join(hints.settling(pause))
                     raise InvalidInput(f"pause {id!r} is of the kind {pause.kind!r}. Use: {ways}")

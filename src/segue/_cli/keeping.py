@@ -12,15 +12,15 @@ from .._terminal import counted, one_line
 from .driving import turn_json, without_team
 from .hints import Hints
 from .options import AsJson, By, ConversationId, StorePath, Yes, print_json
-from .reading import confirm, reviewer
+from .reading import confirm, reviewer, signer
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400}
 
 
-def cancel(id: ConversationId, store: StorePath = None, as_json: AsJson = False) -> None:
+def cancel(id: ConversationId, by: By = None, store: StorePath = None, as_json: AsJson = False) -> None:
     """Stop a conversation's turn and all of its workers, whichever process runs it."""
     with without_team(store) as driver:
-        turn = driver.wait(driver.existing(id).cancel())
+        turn = driver.wait(driver.existing(id).cancel(by=signer(by)))
     ended = f"Nothing to cancel: the last turn of {id} had ended ({turn.status})."
     _say(as_json, turn_json(turn), f"The turn of {id} is cancelled." if turn.status == "cancelled" else ended)
 

@@ -57,6 +57,14 @@ def reviewer(by: str | None) -> str:
         raise InvalidInput("this user has no login name. Say who decides with --by NAME.") from None
 
 
+def signer(by: str | None) -> str | None:
+    """As `reviewer`, for what may also be done by a user who has no name."""
+    try:
+        return reviewer(by)
+    except InvalidInput:
+        return None
+
+
 def value_of(text: str) -> Any:
     """JSON where the text is JSON, and else the text. A number that would not read the same, as 1.10, stays text."""
     try:

@@ -10,8 +10,8 @@ from .._kernel import events as ev
 from .._kernel.budget import Budget, overlay
 from .._terminal import counted, one_line
 from .driving import Driver, turn_json, with_team
-from .options import DONE, FAILED, App, AsJson, ModelName, StorePath, print_json
-from .reading import piped
+from .options import DONE, FAILED, App, AsJson, By, ModelName, StorePath, print_json
+from .reading import piped, signer
 
 _BUDGET = "A new budget, for the whole turn"
 Count = Annotated[int | None, typer.Option(min=0, metavar="N", rich_help_panel=_BUDGET)]
@@ -28,6 +28,7 @@ def run(
         str | None,
         typer.Option("--key", metavar="KEY", help="With --id: a repeat gives this message's turn, and runs nothing."),
     ] = None,
+    by: By = None,
     model: ModelName = None,
     store: StorePath = None,
     as_json: AsJson = False,
@@ -41,7 +42,7 @@ def run(
     with with_team(app, model, store, create=True) as driver:
         chat = driver.runtime.conversation(id, metadata=driver.hints.metadata)
         message = piped(whole=True).removesuffix("\n") if text == "-" else text
-        driver.finish(chat, chat.send(message, key=key), as_json)
+        driver.finish(chat, chat.send(message, key=key, by=signer(by)), as_json)
 
 
 def resume(

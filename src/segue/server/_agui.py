@@ -46,16 +46,16 @@ async def ag_ui(desk: TheDesk, run: ui.RunAgentInput) -> Response:
     caller, thread = desk.caller, run.thread_id
     id = thread if caller.admin or is_minted(caller.name, thread) else minted(caller.name, thread)
     await desk.speaker(id)
-    live = await _resuming(desk, id, run.resume) if run.resume else _sending(desk.chat(id), run)
+    live = await _resuming(desk, id, run.resume) if run.resume else _sending(desk.chat(id), run, caller.name)
     return EventStream(_frames(Translator(desk, id, run), await anext(live), live))
 
 
-def _sending(chat: Conversation, run: ui.RunAgentInput) -> Live:
+def _sending(chat: Conversation, run: ui.RunAgentInput, by: str) -> Live:
     message = run.messages[-1] if run.messages else None
     if not isinstance(message, ui.UserMessage):
         raise InvalidInput("a run must end with a user message, or have resume entries.")
     content = message.content if isinstance(message.content, str) else [_part(part) for part in message.content]
-    return sending(chat.stream(content, key=f"ag-ui {sha256(message.id.encode()).hexdigest()[:32]}"))
+    return sending(chat.stream(content, key=f"ag-ui {sha256(message.id.encode()).hexdigest()[:32]}", by=by))
 
 
 def _part(part: Any) -> Part:
@@ -258,5 +258,6 @@ class Translator:
             tool_call_id=None if is_move else call or None,
             response_schema={"approval": _APPROVAL, "in_doubt": _DOUBT}.get(pause.kind),
             expires_at=None if pause.deadline is None else datetime.fromtimestamp(pause.deadline, UTC).isoformat(),
-            metadata={"tool": pause.tool, "arguments": pause.arguments, "path": pause.path, "hold": pause.hold},
+            metadata={"tool": pause.tool, "arguments": pause.arguments, "path": pause.path, "hold": pause.hold}
+            | ({"fork": pause.fork} if pause.fork else {}),
         )

@@ -51,16 +51,17 @@ async def _ran(desk: Desk, owner: str, verb: Coroutine[Any, Any, Turn]) -> Respo
 async def send(desk: TheDesk, id: Id, message: body.Message, wait: Wait = True) -> Response:
     """Send one user message, and run until the turn ends or pauses. The turn goes on if the client goes away."""
     owner, chat, content = await _accept(desk, id, message)
+    by = desk.caller.name
     if wait:
-        return await _ran(desk, owner, chat.send(content, state=message.state, key=message.key))
-    return await _stored(id, sending(chat.stream(content, state=message.state, key=message.key)))
+        return await _ran(desk, owner, chat.send(content, state=message.state, key=message.key, by=by))
+    return await _stored(id, sending(chat.stream(content, state=message.state, key=message.key, by=by)))
 
 
 @router.post("/{id}/stream", response_class=Response, responses=DESCRIBED)
 async def stream(desk: TheDesk, id: Id, message: body.Message) -> Response:
     """Send one user message, and get its events live. The last is named `turn`, and holds the turn."""
     owner, chat, content = await _accept(desk, id, message)
-    live = sending(chat.stream(content, state=message.state, key=message.key))
+    live = sending(chat.stream(content, state=message.state, key=message.key, by=desk.caller.name))
     return EventStream(following(desk, owner, await anext(live), live))
 
 
@@ -127,7 +128,7 @@ async def resume(desk: TheDesk, id: Id, given: body.Resumption | None = None) ->
 @router.post("/{id}/cancel", response_model=body.Turn)
 async def cancel(desk: TheDesk, id: Id) -> Response:
     """Stop the whole tree, whichever process runs it."""
-    return await _ran(desk, (await desk.own(id)).owner, desk.chat(id).cancel())
+    return await _ran(desk, (await desk.own(id)).owner, desk.chat(id).cancel(by=desk.caller.name))
 
 
 @router.post("/{id}/fork", status_code=201)
