@@ -129,6 +129,20 @@ async def test_a_typed_answer_is_not_picked_from_rivals_or_from_a_larger_value(c
     assert (await chat.send("Go")).output == Verdict(urgent=False)
 
 
+@pytest.mark.parametrize(
+    ("output", "said", "value"),
+    [
+        (int, "It is:\n```json\n42\n```", 42),
+        (bool, "So: ```true ```", True),
+        (list[str] | str, '````json\n["```a```"]\n````', ["```a```"]),
+        (list[str], 'Here: ```json\n["```a```"]\n```', ["```a```"]),
+        pytest.param(list[int], "`" * 200_000 + " [1]", [1], id="a run of fences"),
+    ],
+)
+async def test_any_type_is_found_in_a_fence(chat_with, output, said, value):
+    assert (await (await chat_with(Agent("a", output=output), model=Script(a=[said]))).send("Go")).output == value
+
+
 async def test_plain_text_that_is_allowed_keeps_its_words(chat_with):
     said = f"Did you mean {BODY}?"
     assert (await (await chat_with(Agent("a", output=Verdict | str), model=Script(a=[said]))).send("Go")).output == said

@@ -10,7 +10,8 @@ from ..models._protocol import RawCall
 from .repair import name_meant
 from .values import OutputType, from_json
 
-_FENCED = re.compile(r"(```|~~~)[`~]*+(?:[A-Za-z][\w+-]*+(?=[\s{\[\"]))?(.*?)\1[`~]*", re.DOTALL)
+_FENCE = re.compile(r"`{3,}+|~{3,}+")
+_LANGUAGE = re.compile(r'^[A-Za-z][\w+-]*+(?=\s*+[{\["]|\s++\S)')
 _BRACKET = re.compile(r"[{\[]")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
 # What the chat templates of open models put around a call.
@@ -57,12 +58,11 @@ def typed_answer(text: str, output: OutputType, whole: bool) -> str:
     """The one value in `text` that is of the type, or else `text`. With `whole`, only a fence may be around it."""
     if not output.problem(text):
         return text
-    fences = list(_FENCED.finditer(text))
     if whole:
-        fenced = _FENCED.fullmatch(text.strip())
-        places = [[fenced[2]] if fenced else []]
+        places = [[_LANGUAGE.sub("", text.strip().strip("`~"))] if _FENCE.match(text.strip()) else []]
     else:
-        places = [[fence[2] for fence in fences], [text[start:end] for start, end in _bracketed(text)]]
+        fenced = [_LANGUAGE.sub("", block) for block in _FENCE.split(text)[1::2]]
+        places = [fenced, [text[start:end] for start, end in _bracketed(text)]]
     for candidates in places:
         fitting = [each for each in dict.fromkeys(map(str.strip, candidates)) if each and not output.problem(each)]
         if fitting:
