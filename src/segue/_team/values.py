@@ -23,7 +23,6 @@ from .aliases import Aliases
 from .results import Reader
 
 _PARTS = (Text, Image, File)
-_CODE_FENCE = re.compile(r"\s*```[a-z]*\s*\n(.*)\n\s*```\s*", re.DOTALL)
 
 
 def to_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> bytes:
@@ -165,12 +164,6 @@ class OutputType:
             any(a == b or (type(a) is type(b) and isinstance(a, type) and issubclass(a, b)) for b in self.options)
             for a in other.options
         )
-
-
-def unfenced(text: str) -> str:
-    """JSON without the Markdown fence that models like to put around it."""
-    match = _CODE_FENCE.fullmatch(text)
-    return match[1] if match else text
 
 
 def output_type(declared: Any, owner: str) -> OutputType | None:
