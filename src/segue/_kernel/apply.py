@@ -233,9 +233,10 @@ def _delegated(state: State, event: ev.Delegated) -> None:
     if event.budget is not None:
         call.meter = Meter(call.id, event.budget, state.clock, len(call.path) + 1)
         meters = (*meters, call.meter)
-    data = written(call.base, event.writes) if event.writes else call.base
+    data = call.base
+    if event.writes:
+        data, call.announced = written(data, event.writes), event.writes
     frame = call.child = state.frames[call.id] = Frame(call, call.id, data, data, meters, meters)
-    call.announced = event.writes
     nth = parent.siblings[event.to] = parent.siblings.get(event.to, 0) + 1
     if nth > 1:
         frame.mark = f"#{nth}"

@@ -108,15 +108,15 @@ def moved(state: State, event: ev.Moved) -> None:
     frame.outcome = None
     frame.strikes = 0
     frame.moves[sender.agent, event.move, event.to] = None
+    if event.writes:  # An `on_transfer` callback's writes are filed under the empty call id.
+        frame.data = written(frame.data, event.writes.get("", ()))
     if event.status:
         depth = max(i for i, seat in enumerate(frame.stack[:-1]) if seat.agent == event.to)
         unwind(frame, depth + 1, event.status, event.content)
-        _take_writes(frame, event)
         if event.notice:
             frame.history.append(Message("user", event.notice, kind="note", to=event.to))
         return
     assert call is not None
-    _take_writes(frame, event)
     for meter in frame.meters:
         meter.transfers += 1
     window = frame.window
@@ -147,12 +147,6 @@ def _above(sender: Seat, to: str) -> tuple[Call, ...]:
     """The handoffs with budgets that a further one is under. A branch ends when its own sender has the floor again."""
     edges = [edge for edge in (*sender.above, sender.via) if edge and edge.meter and edge.kind == "handoff"]
     return tuple(takewhile(lambda edge: edge.seat.agent != to, edges))
-
-
-def _take_writes(frame: Frame, event: ev.Moved) -> None:
-    """An `on_transfer` callback's writes are filed under the empty call id."""
-    if event.writes:
-        frame.data = written(frame.data, event.writes.get("", ()))
 
 
 def unwind(frame: Frame, keep: int, status: str, summary: Content, setback: Setback | None = None) -> None:

@@ -203,8 +203,7 @@ def _send(content: Any, state: Any, key: Any, by: Any = None) -> Send:
         checked_content(content),
         "" if key is None else checked_name(key, "key"),
         {} if state is None else checked_data(state, "state"),
-        None,
-        "" if by is None else checked_name(by, "by"),
+        by="" if by is None else checked_name(by, "by"),
     )
 
 

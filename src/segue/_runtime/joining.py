@@ -153,8 +153,12 @@ async def _move(run: Run, frame: Frame, call: Call, event: ev.Moved) -> None:
     action = action_of(run, call) if call.is_move else None
     notes = dict(event.notes)
     try:
-        gated = action is not None and call.decision is None and (action.approval or call.confirm)
-        if gated and action is not None and await stopped_for_approval(run, call, action):
+        if (
+            action is not None
+            and (action.approval or call.confirm)
+            and call.decision is None
+            and await stopped_for_approval(run, call, action)
+        ):
             return
         data = _conclude(run, frame, event)
         if action is not None:

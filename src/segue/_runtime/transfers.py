@@ -143,9 +143,11 @@ async def open_frame(run: Run, call: Call, link: Link) -> None:
     if isinstance(link.to, Flow):
         event.flow = str(link.to.version)
     payload = link._arguments.parse(call.arguments)
-    event.content, event.allowed = call.content or link.shown(payload), link.allowed(payload)
-    if call.content and (call.rescues or call).edited:
-        event.content = with_text(call.content, link.shown(payload))
+    event.allowed = link.allowed(payload)
+    if not call.content:
+        event.content = link.shown(payload)
+    else:
+        event.content = with_text(call.content, link.shown(payload)) if (call.rescues or call).edited else call.content
     if edge.view is not None:
         event.selection = await choose(run, edge.view, (call.rescues or call).frame, [], run.context(call))
         if isinstance(edge.view, views.Summary):
