@@ -1,8 +1,11 @@
 import asyncio
+import os
+import signal
 import socket
+import struct
 import threading
 import traceback
-from contextlib import suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import pytest
 
@@ -161,7 +164,9 @@ async def test_a_long_outage_fails_cleanly_and_the_store_works_afterwards(privat
     assert await texts(store, "a") == ["one", "two"]
 
 
-async def test_an_append_whose_answer_is_lost_is_written_once(private_postgres):
+@asynccontextmanager
+async def lossy(private_postgres):
+    """A store, and an event that has the next answer of one row lost with its connection."""
     lose, relays = threading.Event(), []
 
     async def pipe(reader, writer, answers):
@@ -181,11 +186,133 @@ async def test_an_append_whose_answer_is_lost_is_written_once(private_postgres):
     async with await asyncio.start_server(relay, "127.0.0.1", 0) as proxy:
         port = proxy.sockets[0].getsockname()[1]
         store = open_store(private_postgres.address.replace(f":{private_postgres.port}/", f":{port}/"))
+        yield store, lose
+        assert not lose.is_set()
+        await store.close()
+        await asyncio.gather(*relays)
+
+
+async def test_an_append_whose_answer_is_lost_is_written_once(private_postgres):
+    async with lossy(private_postgres) as (store, lose):
         async with holding(store, "a") as pen:
             lose.set()
             await pen.say("one")
             assert not lose.is_set()
             await pen.say("two")
         assert await texts(store, "a") == ["one", "two"]
-        await store.close()
-        await asyncio.gather(*relays)
+
+
+async def test_a_deposit_whose_answer_is_lost_is_stored_once(private_postgres):
+    async with lossy(private_postgres) as (store, lose):
+        await store.head("lossy")
+        lose.set()
+        number = await store.deposit("lossy", b"x")
+        assert await store.letters("lossy") == [(number, b"x")]
+
+
+async def test_a_letter_outlives_a_crash_of_the_server(private_postgres, opened):
+    url = with_options(private_postgres.address, schema="letters")
+    store = opened(url)
+    first, second = await store.deposit("a", b"one"), await store.deposit("a", b"two")
+    await store.withdraw("a", second)
+    private_postgres.stop(hard=True)
+    private_postgres.start()
+    assert await opened(url).letters("a") == [(first, b"one")]
+    assert await opened(url).deposit("a", b"three") > second
+
+
+async def test_a_letter_whose_notice_was_lost_is_heard_of_with_the_renewal(postgres_url, opened):
+    heard = []
+    async with holding(opened(with_options(postgres_url, lease=4)), "a", on_mail=lambda: heard.append(1)):
+        with connect(postgres_url) as db:
+            db.execute("SELECT deposit('a', 'x', gen_random_uuid())")
+        await eventually(lambda: heard)
+
+
+@contextmanager
+def frozen(processes):
+    try:
+        for process in processes:
+            os.kill(process, signal.SIGSTOP)
+        yield
+    finally:
+        for process in processes:
+            os.kill(process, signal.SIGCONT)
+
+
+async def pooled_process(store):
+    """The server's process behind one of the pool's few connections."""
+    [(process,)] = await store._query("SELECT pg_backend_pid()")
+    return process
+
+
+async def test_a_frozen_connection_costs_no_lease_and_no_call(private_postgres, opened):
+    url = with_options(private_postgres.address, schema="frozen", lease=6, patience=2)
+    store = opened(url)
+    async with holding(store, "a") as pen:
+        with frozen([await pooled_process(store)]):
+            await asyncio.sleep(6)  # A renewal draws it.
+            pen.lease.check()
+        with frozen([await pooled_process(store)]):
+            for n in range(4):  # So does one of these.
+                await pen.say(n)
+    assert await texts(store, "a") == [0, 1, 2, 3]
+
+
+async def test_a_lease_whose_row_stays_locked_holds_up_no_other(postgres_url, opened):
+    store = opened(with_options(postgres_url, lease=4))
+    async with holding(store, "a") as stuck, holding(store, "b") as other:
+        with connect(postgres_url) as db, db.transaction():
+            db.execute("SELECT FROM leases WHERE id = 'a' FOR UPDATE")
+            await asyncio.sleep(4)
+            other.lease.check()
+            with pytest.raises(StoreError, match="no longer holds"):
+                stuck.lease.check()
+
+
+async def test_a_call_that_gets_no_answer_gives_up(postgres_url, opened, monkeypatch):
+    store = opened(postgres_url)
+    await store.head("a")
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"no answer.*patience="):
+        patch.setattr("segue._stores.postgres.address.Address.silence", 0.5)
+        await store._query("SELECT pg_sleep(5)")
+    assert await store.head("a") == 0
+
+
+async def test_a_transaction_pooler_is_named_before_anything_is_made(postgres_url, opened):
+    """The pooler has one connection to the server, which it lends out for a transaction at a time."""
+    lent, clients = asyncio.Lock(), []
+
+    def message(kind, body):
+        return kind + struct.pack("!I", len(body) + 4) + body
+
+    async def received(reader):
+        kind, size = struct.unpack("!cI", await reader.readexactly(5))
+        return kind, await reader.readexactly(size - 4)
+
+    async def serve(reader, writer):
+        clients.append(asyncio.current_task())
+        await reader.readexactly(int.from_bytes(await reader.readexactly(4)) - 4)
+        writer.write(message(b"R", bytes(4)) + message(b"S", b"client_encoding\0UTF8\0") + message(b"Z", b"I"))
+        idle = True
+        while (request := await received(reader))[0] != b"X":
+            if idle:
+                await lent.acquire()
+            to_server.write(message(*request))
+            idle, answer = False, [None]
+            while request[0] in b"QS" and answer[0] != b"Z":
+                writer.write(message(*(answer := await received(from_server))))
+            if idle := answer == (b"Z", b"I"):
+                lent.release()
+        writer.close()
+
+    with connect(with_options(postgres_url, sslmode="disable")) as db:
+        from_server, to_server = await asyncio.open_connection(sock=socket.socket(fileno=os.dup(db.fileno())))
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as pooler:
+            url = f"postgresql://u@127.0.0.1:{pooler.sockets[0].getsockname()[1]}/db?sslmode=disable&gssencmode=disable"
+            with pytest.raises(StoreError, match=r"pooler in transaction mode.*session mode"):
+                await opened(with_options(url, schema=postgres_url.rpartition("=")[2])).head("a")
+            await asyncio.gather(*clients)
+        to_server.close()
+    with pytest.raises(StoreError, match="no store"):
+        await opened(postgres_url, create=False).head("a")

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from segue._kernel.errors import StoreError
-from segue._stores import open_store
+from segue._stores import open_store, rows
 from segue._stores.protocol import Query
 from segue._stores.sqlite import connection, schema
 from tests.stores.journals import eventually, holding, take, texts, write
@@ -248,3 +248,114 @@ async def test_an_older_format_is_migrated_whole_or_not_at_all(path, opened, mon
     monkeypatch.setattr(schema, "MIGRATIONS", released)
     with pytest.raises(StoreError, match=f"format {len(released) + 1}"):
         await opened(path).head("a")
+
+
+def back_up(source, target):
+    with client(source) as a, client(target) as b:
+        a.backup(b)
+
+
+@pytest.mark.parametrize("records", [0, 1])
+@pytest.mark.parametrize("backup", ["shorter", "another's"])
+async def test_a_writer_stops_when_a_backup_is_restored_under_it(path, tmp_path, opened, backup, records):
+    other = opened(tmp_path / "backup.db")
+    await made(path)
+    if backup == "shorter":
+        back_up(path, tmp_path / "backup.db")
+    else:  # It has the same number there, and as many records.
+        await write(other, "b", 1, 2, 3)
+    async with holding(opened(path), "a") as pen:
+        await pen.say("three")
+        back_up(tmp_path / "backup.db", path)
+        with pytest.raises(StoreError, match=r"backup is restored.*resume"):
+            await pen.say(*["four"] * records, turns=9)
+        with pytest.raises(StoreError):
+            pen.lease.check()
+    store = opened(path)
+    assert await store.summaries(Query()) == await other.summaries(Query())
+    assert [await texts(store, id) for id in "ab"] == [await texts(other, id) for id in "ab"]
+
+
+async def test_a_delete_after_a_restore_spares_the_conversation_that_has_its_number(path, tmp_path, opened):
+    await made(path)
+    await write(opened(tmp_path / "backup.db"), "b", "kept")
+    async with holding(opened(path), "a") as pen:
+        back_up(tmp_path / "backup.db", path)
+        await pen.lease.delete()
+    assert await texts(opened(path), "b") == ["kept"]
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_a_writer_stops_before_an_effect_when_its_file_is_replaced_or_removed(path, tmp_path, opened, replaced):
+    async with holding(opened(path), "a") as pen:
+        await pen.say("one")
+        back_up(path, tmp_path / "backup.db")
+        os.replace(tmp_path / "backup.db", path) if replaced else path.unlink()
+        with pytest.raises(StoreError, match="replaced or removed"):
+            await pen.say("a tool starts", sync=True)
+
+
+@pytest.mark.parametrize("how", ["pen.lease.delete()", "pen.erase()"])
+async def test_removing_from_a_full_disk_says_how_to_make_room(path, opened, child, how):
+    code = f"""
+        import resource
+        pen = await take(store, "a")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+        print(await asyncio.gather({how}, return_exceptions=True))
+    """
+    store = opened(path)
+    await write(store, "a", "x" * 1_000_000)
+    await store.close()
+    assert re.search(r"is full.*Nothing was removed.*Move other files", await child(path, code).line())
+    assert await texts(store, "a") == ["x" * 1_000_000]
+
+
+@pytest.mark.parametrize("step", [-3600, 3600])
+async def test_an_interrupt_is_for_whoever_holds_when_it_is_sent_whatever_the_clock(path, opened, child, step):
+    code = """
+        import time
+        time.time_ns = lambda now=time.time_ns: now() + STEP * 10**9
+        while line := input():
+            await store.interrupt("a", int(line))
+            print("sent")
+    """
+    store, heard = opened(path), []
+    await write(store, "a", "one")
+    sender = child(path, code.replace("STEP", str(step)))
+
+    async def send(seq):
+        print(seq, file=sender.process.stdin, flush=True)
+        assert await sender.line() == "sent"
+
+    await send(1)
+    async with holding(store, "a", heard.append):
+        await send(2)
+        await eventually(lambda: heard)
+    assert heard == [2]
+
+
+async def test_word_of_a_letter_survives_the_emptying_of_the_lock_file(path, opened):
+    store, heard = opened(path), []
+    await store.interrupt("other", 1)
+    async with holding(store, "a", on_mail=lambda: heard.append(1)):
+        with open(f"{path}-locks", "r+b") as file:  # As if it had filled up, been emptied, and grown as long again.
+            file.write(bytes(file.seek(0, os.SEEK_END) - file.seek(0)))
+        await eventually(lambda: heard)
+
+
+@pytest.mark.parametrize(
+    ("query", "index"),
+    [
+        (Query(due=1.0), "by_due"),
+        (Query(due=1.0, after=(0.0, "a")), "by_due ((due,id)>(?,?) AND due<?)"),
+        (Query(tasks=True), "by_tasks"),
+        (Query(waiting=True), "by_person"),
+        (Query(operator="dana"), "by_person"),
+    ],
+)
+async def test_what_is_asked_again_and_again_has_an_index(path, query, index):
+    await made(path)
+    sql, values = rows.select(query, "?")
+    with client(path) as db:
+        plan = [step for *_, step in db.execute(f"EXPLAIN QUERY PLAN {sql}", values)]
+    assert index in plan[0] and (query.due is None or len(plan) == 1)

@@ -36,6 +36,17 @@ class Address:
     """Seconds to wait for a server that has gone away."""
     parameters: dict[str, str] = field(repr=False)
 
+    @property
+    def silence(self) -> float:
+        """Seconds to wait for a connection's answer. Even with no patience, a sound server needs a moment."""
+        return max(self.patience, 2.0)
+
+    def silent(self) -> StoreError:
+        return Outage(
+            f"The PostgreSQL store {self.name} gave no answer, on two connections. Check that the server is not frozen "
+            "or overloaded, and that no program keeps its tables locked. If it is only slow, raise ?patience=SECONDS."
+        )
+
     def explain(self, error: Exception) -> StoreError:
         state = getattr(error, "sqlstate", None) or ""
         # Later lines may quote the data.
@@ -43,7 +54,8 @@ class Address:
         if password := self.parameters.get("password"):
             cause = re.sub(rf"(?<![\w]){re.escape(password)}(?![\w])", "***", cause)
         fixes = {
-            "53100": "Its disk is full: free some space, and try again.",
+            "53100": "Its disk is full: free some space, and try again. Deleting conversations frees none by itself: "
+            "enlarge the disk or move other files off it, then delete, and then run VACUUM FULL.",
             "25006": "It is read-only: connect to the primary, as a role that may write.",
             "42501": "Grant this role that right, or choose another schema with ?schema=NAME.",
             "55P03": "It is locked by another program: end that transaction, and try again.",

@@ -5,7 +5,6 @@ All of it runs on an event loop of its own. So any thread's loop can use the sto
 
 import asyncio
 import concurrent.futures
-import logging
 import os
 import secrets
 import threading
@@ -23,6 +22,8 @@ from ..._kernel.errors import StoreError
 from ..common import Sleepers, call_on, forkable, settle
 from . import schema
 from .address import Address
+from .claims import Claim, renewed
+from .connections import cut_after, refuse_transaction_pooler
 
 T = TypeVar("T")
 
@@ -32,40 +33,13 @@ _TRUSTED = 0.9
 _SETTINGS = """SET search_path = {}; SET lock_timeout = '10s'; SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 _RENEW = """UPDATE leases SET expires = clock_timestamp() + %s * interval '1 second'
-    FROM unnest(%s::text[], %s::bigint[]) AS mine(id, token)
-    WHERE leases.id = mine.id AND leases.token = mine.token AND expires > clock_timestamp()
+    WHERE expires > clock_timestamp() AND id = ANY (ARRAY(
+        SELECT id FROM leases JOIN unnest(%s::text[], %s::bigint[]) AS mine(id, token) USING (id, token)
+        FOR UPDATE OF leases))
     RETURNING leases.token, interrupt, (SELECT max(number) FROM letters WHERE conversation = leases.id)"""
+_RENEW_UNLOCKED = _RENEW.replace("OF leases", "OF leases SKIP LOCKED")
 _NOTES = """SELECT count(pg_notify(channel, note)), set_config('synchronous_commit', 'off', true)
     FROM unnest(%s::text[], %s::text[]) AS notes(channel, note)"""
-
-
-class Claim:
-    """A lease as the session keeps it. It counts as held here from before the server grants it."""
-
-    def __init__(self, id: str, on_cancel: Callable[[int], None], on_mail: Callable[[], None]) -> None:
-        self.id = id
-        self.token = secrets.randbits(63)
-        self.granted = False
-        self.until = 0.0
-        self._on_cancel = on_cancel
-        self._interrupt: int | None = None
-        self.on_mail = on_mail
-        self._letter = 0
-
-    def catch_up(self, interrupt: int | None, letter: int | None) -> None:
-        """Act on what a renewal found, in case its notice was lost."""
-        self.interrupt(interrupt, again=False)
-        if letter is not None and letter > self._letter:
-            self._letter = letter
-            self.on_mail()
-
-    def interrupt(self, seq: int | None, *, again: bool) -> None:
-        if seq is not None and (again or seq != self._interrupt):
-            self._interrupt = seq
-            try:
-                self._on_cancel(seq)
-            except Exception:
-                logging.getLogger("segue").exception("An interrupt could not be delivered.")
 
 
 class Session:
@@ -141,7 +115,7 @@ class Session:
         return task
 
     async def query(self, text: str, values: Sequence[object], on_doubt: Callable[[], None] | None = None) -> list[Any]:
-        """The rows of one statement. It is sent again if the connection breaks, after a call of `on_doubt`."""
+        """The rows of one statement. If its connection breaks or hangs, `on_doubt` is called and it is sent again."""
         asked = self._loop.time()
         await self.open()
         async with self._slots:
@@ -150,13 +124,18 @@ class Session:
     async def _execute(
         self, text: str, values: Sequence[object], on_doubt: Callable[[], None] | None, asked: float
     ) -> list[Any]:
+        silences = 0
         for attempts_left in reversed(range(self.address.pool + 3)):  # Each pooled connection may have broken.
             pool, db = await self._borrow(asked)
             try:
-                return list(await (await db.execute(text, values, binary=True)).fetchall())
+                # The second try gets longer, in case it is the statement that is slow and not the connection.
+                with cut_after(db, self.address.silence * (1 + silences)) as cuts:
+                    return list(await (await db.execute(text, values, binary=True)).fetchall())
             except psycopg.Error as error:
                 if db.broken and on_doubt:
                     on_doubt()
+                if (silences := silences + len(cuts)) > 1:
+                    raise self.address.silent() from None
                 if not db.broken or not attempts_left:
                     raise self.address.explain(error) from None
             finally:
@@ -171,7 +150,7 @@ class Session:
                         await self.present.wait()
                 pool = self._pool
                 assert pool is not None
-                return pool, await pool.getconn()
+                return pool, await pool.getconn(2 * self.address.silence)
             except PoolClosed:
                 await asyncio.sleep(0)  # The server went away while this call waited.
             except (TimeoutError, psycopg.Error) as error:
@@ -208,12 +187,15 @@ class Session:
         self.present.set()
 
     async def _configure(self, db: AsyncConnection[Any]) -> None:
-        await db.execute(sql.SQL(_SETTINGS).format(sql.Identifier(self.channel)))
+        with cut_after(db, self.address.silence):
+            await db.execute(sql.SQL(_SETTINGS).format(sql.Identifier(self.channel)))
 
     async def _connect(self) -> AsyncConnection[Any]:
         parameters: dict[str, Any] = self.address.parameters
         db = await AsyncConnection.connect(autocommit=True, **parameters)
         try:
+            if self._pool is None:  # Before any setting is made, which a pooler would pass on to its other clients.
+                await refuse_transaction_pooler(db, self.address)
             if not self.channel:
                 [(self.channel,)] = await (await db.execute("SELECT current_schema()")).fetchall()
             if not self.channel:
@@ -253,8 +235,12 @@ class Session:
             db = None
             try:
                 db = await self._connect()
-                claims, values, until = self._renewal()
-                self._renewed(claims, await (await db.execute(_RENEW, values)).fetchall() if claims else [], until)
+                if claims := self._held():
+                    values, until = self._renewal(claims)
+                    with cut_after(db, self.address.silence):
+                        rows = await (await db.execute(_RENEW, values)).fetchall()
+                    for claim in renewed(claims, rows, until):
+                        claim.until = 0.0
                 return db
             except (psycopg.Error, StoreError) as error:
                 self._fault, self._socket = error, None
@@ -325,24 +311,32 @@ class Session:
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(min(self.address.lease / 4, 2))
-            claims, values, until = self._renewal()
-            if claims:
-                with suppress(StoreError):  # If this goes on, the leases run out, which their holders see.
-                    self._renewed(claims, await self._execute(_RENEW, values, None, self._loop.time()), until)
+            if claims := self._held():
+                self.spawn(self._renew_all(claims))  # Not awaited, so that one that hangs does not hold up the next.
 
-    def _renewal(self) -> tuple[list[Claim], Sequence[object], float]:
-        now = time.monotonic()
-        claims = [claim for claim in self.claims.values() if claim.granted and claim.until > now]
-        return claims, (self.address.lease, [c.id for c in claims], [c.token for c in claims]), self.lease_end()
+    async def _renew_all(self, claims: list[Claim]) -> None:
+        """A write locks its lease's row, perhaps on a frozen connection. Only that lease may have to wait for it."""
+        values, until = self._renewal(claims)
+        with suppress(StoreError):  # If this goes on, the leases run out, which their holders see.
+            rows = await self._execute(_RENEW_UNLOCKED, values, None, self._loop.time())
+            for claim in renewed(claims, rows, until):
+                if claim.until and not claim.renewing_alone:
+                    claim.renewing_alone = True
+                    self.spawn(self._renew_alone(claim))
 
-    def _renewed(self, claims: list[Claim], rows: list[Any], until: float) -> None:
-        kept = {token: news for token, *news in rows}
-        for claim in claims:
-            if claim.token not in kept:
+    async def _renew_alone(self, claim: Claim) -> None:
+        values, until = self._renewal([claim])
+        with suppress(StoreError):
+            if renewed([claim], await self.query(_RENEW, values), until):
                 claim.until = 0.0
-            elif claim.until > time.monotonic():
-                claim.until = max(claim.until, until)
-                claim.catch_up(*kept[claim.token])
+        claim.renewing_alone = False
+
+    def _held(self) -> list[Claim]:
+        now = time.monotonic()
+        return [claim for claim in self.claims.values() if claim.granted and claim.until > now]
+
+    def _renewal(self, claims: list[Claim]) -> tuple[Sequence[object], float]:
+        return (self.address.lease, [c.id for c in claims], [c.token for c in claims]), self.lease_end()
 
     def retire(self) -> None:
         """End the session once its calls have finished and its leases are given up. Safe from any thread."""

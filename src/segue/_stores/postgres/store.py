@@ -21,7 +21,8 @@ from .. import rows
 from ..common import Outage, failed, forkable, lost, on_this_loop, unwritable
 from ..protocol import Lease, Query, Summary
 from .address import parse
-from .session import Claim, Session
+from .claims import Claim
+from .session import Session
 
 T = TypeVar("T")
 Named = TypeVar("Named", Query, Summary)
@@ -123,7 +124,14 @@ class PostgresStore:
         return await self._of_letters(_LETTERS, id)
 
     async def withdraw(self, id: str, number: int) -> bool:
-        return bool(await self._of_letters(_WITHDRAW, id, number))
+        doubts: list[None] = []
+        found = await self._submit(lambda session: session.query(_WITHDRAW, (id, number), lambda: doubts.append(None)))
+        if doubts and not found:
+            raise Outage(
+                f"The connection to the PostgreSQL store {self._address.name} broke while something was withdrawn from "
+                f"conversation {id!r}. It is gone, but may have been acted on first. Read the conversation to see."
+            )
+        return bool(found)
 
     async def with_letters(self) -> list[str]:
         return [id for (id,) in await self._of_letters(_WITH_LETTERS)]

@@ -62,7 +62,7 @@ class Connection:
             return None
         try:
             return None if self._db is None else work(self._db)
-        except (sqlite3.Error, ValueError, OverflowError):
+        except (sqlite3.Error, StoreError, ValueError, OverflowError):
             return None
         finally:
             self._lock.release()
