@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from segue import Agent, InvalidInput, NotPending, OutcomeUnknown, ask_user, delegate, handoff, tool, views
+from segue._audit.trace import trace_of
 from segue.testing import FunctionModel, call
 from tests.support.scripts import Play, everything, last
 
@@ -38,6 +39,8 @@ async def test_a_doubt_outlasts_a_cancel_until_a_reviewer_settles_it(chat_with, 
     with pytest.raises(NotPending):
         await chat.resolve(doubt.id, outcome, by="erin")
     assert await inbox(chat) == [] and f"was unknown, {told}" in (await chat.send("well?")).text
+    spans = trace_of(chat.id, await chat._runtime._store.read(chat.id))
+    assert "doubt settled" in repr(spans) and "continued" not in repr(spans)
 
 
 async def test_a_repeat_is_held_for_a_reviewer_and_a_fork_has_the_doubt_too(chat_with):

@@ -45,7 +45,8 @@ def test_a_fork_starts_from_the_event_given():
 
 def test_cancel_closes_a_pause(bank):
     pause = paused()
-    assert "is cancelled" in invoke("cancel", "c1").out
+    assert "is cancelled" in invoke("cancel", "c1", "--by", "erin").out
+    assert "erin" in invoke("trace", "c1").out
     assert (invoke("approve", "bank.py", pause).code, bank()) == (1, [])
 
 

@@ -212,12 +212,14 @@ async def test_a_message_that_no_worker_has_begun_can_be_cancelled_or_erased(clu
         await client.conversation("erased").send("another")
     await client.conversation("erased").delete()
     assert ("", None, b"") in mail(cluster)
-    cancelling = asyncio.create_task(client.conversation("cancelled").cancel())
+    cancelling = asyncio.create_task(client.conversation("cancelled").cancel(by="ana"))
     with pytest.raises(NotFound, match="erased"):
         await sends["erased"]
     await cluster.worker(desk, script=asked.append)
     assert ((await sends["cancelled"]).status, asked) == ("cancelled", [])
     await cancelling
+    events = await client.conversation("cancelled").events()
+    assert [event.by for event in events if event.kind == "cancelled"][-1] == "ana"
     assert [row.id for row in await client.conversations()] == ["cancelled"]
 
 

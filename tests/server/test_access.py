@@ -210,3 +210,25 @@ async def test_rate_and_streams_are_limited_for_each_caller_apart(runtime):
         chat = await bob.new()
         async with bob.open("GET", f"{chat}/watch") as first:
             assert first.status == 200 and "1 open streams" in (await bob.get(f"{chat}/watch")).message
+
+
+async def test_a_cancel_names_its_caller_and_leaves_a_doubt_and_its_repeat_to_reviewers(anyone):
+    bob, dana = anyone.as_("bob"), anyone.as_("dana")
+    chat, doubt = await bob.paused("wire")
+    assert (await bob.post(f"{chat}/cancel")).ok["pending"] == []
+    (repeat,) = (await bob.say("wire", chat))[1]["pending"]
+    assert (repeat["kind"], repeat["verbs"]) == ("approval", [])
+    assert (await bob.post(f"{doubt}/resolve", {"outcome": "happened"})).status == 403
+    assert (await dana.post(f"{doubt}/resolve", {"outcome": "happened"})).status == 200
+    named = [(event["kind"], event["by"]) for event in await dana.events(chat) if "by" in event]
+    assert named == [("received", "bob"), ("cancelled", "bob"), ("received", "bob"), ("decided", "dana")]
+
+
+async def test_a_forks_pause_says_so_and_stays_a_reviewers(anyone):
+    bob = anyone.as_("bob")
+    chat, pause = await bob.paused("freeze")
+    assert (await anyone.as_("dana").post(f"{pause}/approve")).status == 200
+    at = next(event["seq"] for event in await bob.events(chat) if event["kind"] == "decided")
+    fork = (await bob.post(f"{chat}/fork", {"at": at})).ok["id"]
+    (own,) = (await bob.post(f"/v1/conversations/{fork}/resume")).ok["pending"]
+    assert (own["fork"], own["verbs"]) == (chat.rpartition("/")[2], []) and "fork" in own["reason"]

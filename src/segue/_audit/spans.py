@@ -210,13 +210,13 @@ class Tracker:
 
     def _on_received(self, event: ev.Received) -> None:
         if event.answers:
-            self._unpause(_place(event.answers), "answered", "user", answer=words(event.content))
+            self._unpause(_place(event.answers), "answered", event.by or "user", answer=words(event.content))
             return
         self._inbox.append(words(event.content))
         if event.held:
             self._note("message", self.turn, event, self._inbox[-1])
         for pause in event.withdraws:
-            self._unpause(_place(pause), "withdrawn", "user")
+            self._unpause(_place(pause), "withdrawn", event.by or "user")
 
     def _on_began(self, event: ev.Began) -> None:
         self._end_turn("interrupted")
@@ -233,15 +233,24 @@ class Tracker:
         self._note("resumed", self._turn(event), event)
 
     def _on_cancelled(self, event: ev.Cancelled) -> None:
+        named = {"by": event.by} if event.by else {}
+        if (self.turn is None or self.turn.end is not None) and not self._inbox:  # It only names who cancelled.
+            self._note("cancelled", None, event, **named)
+            return
         self._cancelling = True
-        self._note("cancelled", self._turn(event), event)
+        self._note("cancelled", self._turn(event), event, **named)
         for key in list(self._pauses):
             self._unpause(key, "cancelled")
         for span in self._models.values():
             self._end(span, "cancelled")
 
     def _on_decided(self, event: ev.Decided) -> None:
-        if _place(event.pause) not in self._pauses:  # a fork asks again for a decision that was not yet acted on
+        if _place(event.pause) not in self._pauses:
+            call = self._calls.get(event.call)
+            if event.verdict in ev.SETTLEMENTS and (call is None or call.end is not None):  # It outlasted its call.
+                self._note("doubt settled", None, event, words(event.content), by=event.by, verdict=event.verdict)
+                return
+            # A fork asks again for a decision that was not yet acted on.
             self._pauses[_place(event.pause)] = self._start("pause", "pause", self._call(event.call, event), event)
         said = {"answer": words(event.content), "edited": event.arguments}
         self._unpause(_place(event.pause), event.verdict, event.by, **said)

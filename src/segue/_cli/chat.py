@@ -18,7 +18,7 @@ from .._terminal import counted, one_line
 from .deciding import answered
 from .driving import Driver, report, with_team
 from .options import EXIT_CODES, INTERRUPTED, App, By, ModelName, StorePath
-from .reading import at_terminal, edited, piped, reviewer
+from .reading import at_terminal, edited, piped, reviewer, signer
 from .screen import Narrator, Screen, trail
 
 Verb = Coroutine[Any, Any, Turn]
@@ -198,14 +198,14 @@ class Chat:
             case "/retry":
                 return self._chat.resume()
             case "/cancel":
-                return self._chat.cancel()
+                return self._chat.cancel(by=signer(self._by))
             case word:
                 openings, self._openings = self._openings, {}
                 if word in openings:
                     self._screen.note(openings[word])
                 if self._turn.pending and all(pause.hold for pause in self._turn.pending):
                     self._screen.note("your message waits until this is settled")
-                return self._chat.send(openings.get(word, line))
+                return self._chat.send(openings.get(word, line), by=signer(self._by))
         return None
 
     def _status(self) -> None:

@@ -68,6 +68,8 @@ class ServerTools(Toolset):
         for name in ("timeout", "connect_timeout"):
             if not (type(options[name]) in (int, float) and 0 < options[name] < 1e10):
                 raise DefinitionError(f"{source}: {name}={options[name]!r} must be a number of seconds above 0.")
+        if options.get("on_message", "hold") not in ("withdraw", "hold"):
+            raise DefinitionError(f"{source}: on_message={options['on_message']!r} must be 'withdraw' or 'hold'.")
         if not isinstance(options["prefix"], str):
             raise DefinitionError(f"{source}: prefix= takes text, such as 'files_'.")
         if not callable(options.get("when", bool)):

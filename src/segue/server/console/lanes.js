@@ -35,7 +35,7 @@ export class Lanes {
 
   add(event, call) {
     const frame = this.#frame(event.frame, event);
-    if (event.kind !== "received") this.#seat(frame, event.path.slice(frame.depth), event, frame.falling);
+    if (event.kind !== "received" && event.kind !== "decided") this.#seat(frame, event.path.slice(frame.depth), event, frame.falling);
     frame.falling = null;
     if (ACTS.has(event.kind)) this.#decided.delete(event.call);
     if (frame.seats.length || event.kind === "received") this[`_${event.kind}`]?.(event, frame, call);
@@ -255,7 +255,7 @@ export class Lanes {
 
   _cancelled(event, frame) {
     for (const mark of this.#marks.values()) if (mark.kind === "pause") this.#unpause(mark);
-    this.#mark(event, frame, "refusal", "The turn was cancelled", "cancelled");
+    this.#mark(event, frame, "refusal", `The turn was cancelled${event.by ? ` by ${event.by}` : ""}`, "cancelled");
   }
 
   _ended(event, frame) {
