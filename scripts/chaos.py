@@ -5,7 +5,8 @@
 
 It starts servers of its own on loopback. The model is scripted: each message fans out to two managers, and each
 manager to two clerks, one of them on the task queue `payments`. A clerk makes one payment, which is not idempotent,
-by adding a line to a file. The exit code is 1 if a promise was broken.
+by adding a line to a file. Beside it the clerk makes one transfer, with an idempotent tool, at a service that
+deduplicates by key. The exit code is 1 if a promise was broken.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from scripts import services
-from segue import Agent, NotPending, Runtime, StoreError, delegate, tool
+from segue import Agent, Context, NotPending, Runtime, StoreError, delegate, tool
 from segue._kernel.chain import follows, genesis
 from segue.cluster import Temporal, Unavailable
 from segue.testing import FunctionModel, call
@@ -44,6 +45,16 @@ def pay(reference: str) -> str:
     return f"paid {reference}"
 
 
+@tool(idempotent=True)
+def transfer(reference: str, ctx: Context) -> str:
+    """Make a transfer."""
+    time.sleep(random.uniform(0, 0.3))
+    with open(os.environ["CHAOS_LEDGER"] + "-transfers", "a") as requests:
+        requests.write(f"{ctx.key} {reference}\n")
+    time.sleep(random.uniform(0, 0.3))
+    return f"transferred {reference}"
+
+
 async def script(request):
     await asyncio.sleep(random.uniform(0.05, 0.25))
     last = request.messages[-1]
@@ -53,11 +64,12 @@ async def script(request):
         return [call("ask_manager", request=f"{last.text}/{n}") for n in "ab"]
     if request.agent == "manager":
         return [call(f"ask_{clerk}", request=f"{last.text}/{clerk}") for clerk in ("near", "far")]
-    return call("pay", reference=last.text)
+    return [call("pay", reference=last.text), call("transfer", reference=last.text)]
 
 
 def app() -> Runtime:
-    clerks = [delegate(Agent("near", tools=[pay])), delegate(Agent("far", tools=[pay]), queue="payments")]
+    tools = [pay, transfer]
+    clerks = [delegate(Agent("near", tools=tools)), delegate(Agent("far", tools=tools), queue="payments")]
     return Runtime(Agent("desk", tools=[delegate(Agent("manager", tools=clerks))]), model=FunctionModel(script))
 
 
@@ -109,6 +121,8 @@ class Chaos:
         self.postgres, self.temporal = postgres, temporal
         self.ledger = folder / "ledger"
         self.ledger.touch()
+        self.requests = folder / "ledger-transfers"
+        self.requests.touch()
         store = f"{postgres.address}?lease={LEASE}"
         options = ["--queue", "segue", "--queue", "payments", "--concurrency", "12"]
         self.workers = Workers(__file__, store, temporal.address, folder, *options, CHAOS_LEDGER=str(self.ledger))
@@ -121,6 +135,13 @@ class Chaos:
 
     def paid(self) -> Counter[str]:
         return Counter(self.ledger.read_text().split())
+
+    def transferred(self) -> Counter[str]:
+        """What the service carried out: the first request with each key."""
+        first: dict[str, str] = {}
+        for key, reference in map(str.split, self.requests.read_text().splitlines()):
+            first.setdefault(key, reference)
+        return Counter(first.values())
 
     async def talk(self, id: str) -> None:
         """The messages have no key, so one that was admitted twice would show."""
@@ -169,6 +190,7 @@ class Chaos:
 
     async def broken_promises(self, ids: list[str]) -> list[str]:
         broken = [f"{reference} was paid {count} times" for reference, count in self.paid().items() if count > 1]
+        broken += [f"{each} was transferred {count} times" for each, count in self.transferred().items() if count > 1]
         for id in ids:
             chat = self.client.conversation(id)
             turn, previous = await chat.status(), genesis(id)
@@ -191,9 +213,9 @@ class Chaos:
         chat = self.client.conversation(id)
         while (turn := await chat.status()).status in ("paused", "running"):
             for pause in turn.pending:
-                outcome = "happened" if pause.arguments["reference"] in self.paid() else "run_again"
+                paid = pause.tool == "pay" and pause.arguments["reference"] in self.paid()
                 with suppress(NotPending):
-                    await chat.resolve(pause.id, outcome, by="chaos")
+                    await chat.resolve(pause.id, "happened" if paid else "run_again", by="chaos")
             await asyncio.sleep(0.1)
 
     async def run(self, conversations: int) -> list[str]:
@@ -214,7 +236,10 @@ class Chaos:
             broken += await self.broken_promises(ids)
         paid, due = self.paid(), conversations * MESSAGES * PAYMENTS_A_MESSAGE
         self.say(f"with the doubts resolved: {paid.total()} payments, {len(paid)} of them different, of {due} due")
-        return broken if len(paid) == due else [*broken, f"{due - len(paid)} payments were never made"]
+        moved, requests = self.transferred(), len(self.requests.read_text().splitlines())
+        self.say(f"{moved.total()} transfers of {due} due; {requests - moved.total()} repeats were known by their key")
+        made = {"payments": len(paid), "transfers": len(moved)}
+        return broken + [f"{due - count} {what} were never made" for what, count in made.items() if count != due]
 
 
 def main() -> int:

@@ -3,7 +3,8 @@
     python scripts/soak.py [--kills 1000] [--races 1000] [--store PATH_OR_URL] [--seed 1]
 
 Each conversation is a lead, three teams and two clerks a team. Every clerk makes one payment, and half of those need
-approval. The model is scripted. Payments and acknowledgements go to plain files, which the checks hold the journals to.
+approval. Beside it the clerk makes one transfer, with an idempotent tool, at a service that deduplicates by key. The
+model is scripted. Payments, transfers and acknowledgements go to plain files, which the checks hold the journals to.
 """
 
 import argparse
@@ -51,7 +52,14 @@ class Rig:
             time.sleep(random.random() * 0.002)
             return "paid"
 
-        team = Agent("team", tools=[delegate(Agent("clerk", tools=[pay]))])
+        @tool(idempotent=True)
+        def transfer(payee: str, ctx: Context) -> str:
+            time.sleep(random.random() * 0.002)
+            self.note("transfers", f"{ctx.key} {ctx.conversation} {payee}")
+            time.sleep(random.random() * 0.002)
+            return "transferred"
+
+        team = Agent("team", tools=[delegate(Agent("clerk", tools=[pay, transfer]))])
         return Runtime(Agent("lead", tools=[delegate(team)]), model=FunctionModel(_reply), store=self.store)
 
     async def finish(self, chat: Conversation, turn: Turn) -> None:
@@ -61,7 +69,7 @@ class Rig:
             if pause.kind == "approval":
                 turn = await chat.approve(pause.id, by="soak")
             else:
-                paid = f"{chat.id} {pause.arguments['payee']}" in self.notes("payments")
+                paid = pause.tool == "pay" and f"{chat.id} {pause.arguments['payee']}" in self.notes("payments")
                 turn = await chat.resolve(pause.id, "happened" if paid else "run_again", by="soak")
             self.note("acknowledged", f"{chat.id} {pause.id}")
 
@@ -99,6 +107,13 @@ class Rig:
                 else:
                     self.note("acknowledged", f"{id} {pause}")
 
+    def transferred(self) -> Counter[str]:
+        """What the service carried out: the first request with each key."""
+        first: dict[str, str] = {}
+        for key, _, request in (line.partition(" ") for line in self.notes("transfers")):
+            first.setdefault(key, request)
+        return Counter(first.values())
+
     async def check(self) -> None:
         async with self.runtime() as runtime:
             await self.clear_up(runtime)
@@ -121,8 +136,14 @@ class Rig:
         print(f"{seen['opened']} conversations open and verify; {seen['resumed']} recoveries")
         print(f"{paid.total()} payments: {doubled} doubled, {missed} missed")
         print(f"{seen['happened'] + seen['run_again']} doubts: {seen['happened']} had happened")
+        moved = self.transferred()
+        print(
+            f"{moved.total()} transfers: {(moved - expected).total()} doubled, {(expected - moved).total()} missed; "
+            f"{len(self.notes('transfers')) - moved.total()} repeats were known by their key"
+        )
         print(f"{len(acknowledged)} acknowledged messages and decisions: {lost} lost")
         print(f"{len(self.notes('races'))} races: {len(self.notes('refused'))} second approvals refused")
+        assert moved == expected
         assert not (doubled or missed or lost) and len(self.notes("races")) == len(set(self.notes("refused")))
 
 
@@ -137,7 +158,7 @@ async def _reply(request: Request) -> Any:
         ]
     if request.agent == "team":
         return [call("ask_clerk", request=clerk) for clerk in text.split()]
-    return call("pay", payee=text)
+    return [call("pay", payee=text), call("transfer", payee=text)]
 
 
 def start(work: Callable[..., Coroutine[Any, Any, None]], *arguments: Any) -> Any:
