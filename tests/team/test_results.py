@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from types import MappingProxyType
 
+import duckdb
 import msgspec
 import numpy
+import pandas
 import pytest
 
 import segue
@@ -72,16 +74,16 @@ def test_data_arrives_whole(make, expected):
 
 
 def test_tables_arrive_as_rows_with_their_labels():
-    pandas = pytest.importorskip("pandas")
     table = pandas.DataFrame({"city": ["a", "b"] * 50, "n": range(100), "day": pandas.NaT})
     assert json.loads(seen(lambda: table).text)[99] == {"city": "b", "n": 99, "day": None}
     assert json.loads(seen(lambda: table.n).text) == list(range(100))
+    assert json.loads(seen(lambda: pandas.Series([5], [2027])).text) == [{"index": 2027, "value": 5}]
+    assert json.loads(seen(table.dtypes.to_dict).text)["n"] == "int64"
     totals = table.groupby("city").n.sum()
     assert json.loads(seen(lambda: totals).text) == [{"city": "a", "n": 2450}, {"city": "b", "n": 2500}]
 
 
 def test_a_query_of_duckdb_is_run():
-    duckdb = pytest.importorskip("duckdb")
     result = seen(lambda: duckdb.connect().execute("select range as n from range(50)"))
     assert json.loads(result.text) == [{"n": n} for n in range(50)]
 

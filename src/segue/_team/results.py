@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import AsyncIterable, Iterable, Mapping
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -48,13 +49,15 @@ class Reader:
             return self._frame(value)
         if getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m") and hasattr(kind, "flat"):
             return value.astype(str).tolist()  # `tolist` alone gives a count of nanoseconds
-        for method in ("to_dicts", "to_pylist", "tolist", "to_list"):
+        for method in ("to_dicts", "to_pylist", "tolist", "to_list", "as_py"):
             if hasattr(kind, method):
                 return getattr(value, method)()
         if hasattr(kind, "fetchone") and getattr(value, "description", None):
             names = [column[0] for column in value.description]
             rows = self._listed(value, iter(value.fetchone, None))
             return [_row(names, row) if isinstance(row, tuple) else row for row in rows]
+        if kind.__name__.lower().endswith("dtype") or hasattr(kind, "prettify"):  # a column's type, or parsed HTML
+            return str(value)
         if isinstance(value, io.IOBase):
             return value.read()
         has_text = any("__str__" in vars(base) for base in kind.__mro__[:-1])
@@ -79,9 +82,9 @@ class Reader:
 
     def _frame(self, table: Any) -> Any:
         """A pandas table as rows. Labels of rows become columns, unless they are only the rows' numbers."""
-        labelled = any(name is not None for name in table.index.names) or table.index.dtype.kind not in "iu"
+        labelled = any(name is not None for name in table.index.names) or list(table.index) != list(range(len(table)))
         if table.ndim == 1:
-            if not labelled and list(table.index) == list(range(len(table))):
+            if not labelled:
                 return table.astype(object).where(table.notna(), None).tolist()
             table, labelled = table.to_frame("value" if table.name is None else table.name), True
         table = table.reset_index(drop=not labelled, allow_duplicates=True)
@@ -95,6 +98,8 @@ def _fields(value: Any) -> Any:
     kind = type(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if isinstance(value, msgspec.Struct):
         return {field.encode_name: getattr(value, field.name) for field in msgspec.structs.fields(value)}
     if hasattr(kind, "__attrs_attrs__"):  # a field that is kept out of the repr is often a secret

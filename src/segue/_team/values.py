@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
 from types import NoneType, UnionType
@@ -55,8 +54,7 @@ def as_parts(value: Any) -> Content | None:
     return tuple(map(tidied, items))
 
 
-@dataclass(frozen=True, slots=True)
-class Converted:
+class Converted(msgspec.Struct, frozen=True):
     """A result that has been read already. If there is a `problem`, that is all that can be told of it."""
 
     content: Content = ""
