@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+LOWEST := .cache/lowest
+UV := $(LOWEST)/bin/uv pip --quiet
+CORE_TESTS := $(addprefix tests/,behaviour kernel mcp patterns team cli/test_run.py server/test_serve.py)
 
-.PHONY: demo test lint services services-stop live soak bench
+.PHONY: demo test lint lowest services services-stop live soak bench
 
 demo: .venv/.demo  ## the travel desk, on SEGUE_MODEL or else offline
 	@$(BIN)/segue demo
@@ -15,6 +18,15 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lowest:  ## the core tests, or those in ARGS, on the oldest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(UV) install --python $(LOWEST) --resolution lowest-direct --all-extras --requirements pyproject.toml --editable .
+	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude-editable > $(LOWEST)/versions.txt
+	$(UV) install --python $(LOWEST) --constraints $(LOWEST)/versions.txt \
+		anthropic google-genai hypothesis openai pandas pytest pytest-asyncio pytest-timeout
+	$(LOWEST)/bin/pytest --quiet $(or $(ARGS),$(CORE_TESTS))
 
 services:  ## PostgreSQL and a Temporal dev server, on loopback
 	@$(PYTHON) scripts/services.py start
