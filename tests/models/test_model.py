@@ -55,6 +55,10 @@ def test_a_wrong_name_is_refused_with_a_suggestion(model, words):
         ("timeout", None),
         ("retries", -1),
         ("quirks", "vlm"),
+        ("concurrency", 0),
+        ("per_minute", 0),
+        ("price", (1, -1)),
+        ("strict", None),
         ("client", object()),
     ],
 )

@@ -249,7 +249,10 @@ def read_responses(seen):
     check_types(seen, "input")
     choice = body.get("tool_choice", "auto")
     seen.choice, seen.instructions = choice if isinstance(choice, str) else choice["name"], body.get("instructions", "")
-    check_tools(seen, {tool["name"]: tool["parameters"] for tool in body.get("tools", ())}, 128)
+    functions = [tool for tool in body.get("tools", ()) if tool["type"] == "function"]
+    check_tools(seen, {tool["name"]: tool["parameters"] for tool in functions}, 128)
+    for tool in filter(lambda tool: tool["strict"], functions):
+        check_closed(tool["parameters"], ("prefixItems", "uniqueItems"))
     if "text" in body:
         check_openai_format(body["text"]["format"])
     need(body["input"], "input is empty")
@@ -280,6 +283,8 @@ def read_responses(seen):
             thought = entry["id"].split("_")[1]
             need(f"_{thought}_" in following.get("id", ""), "reasoning without its required following item")
             continue
+        if kind == "web_search_call":
+            continue
         need("id" not in entry or f"_{thought}_" in entry["id"], "an item without its required reasoning item")
         if kind == "function_call":
             need(0 < len(entry["call_id"]) <= 64 and entry["call_id"] not in used, "illegal call id")
@@ -299,16 +304,20 @@ def read_anthropic(seen):
     seen.choice = choice.get("name") or choice["type"].replace("any", "required")
     seen.instructions = item_of("system", body.get("system")).text
     need("system" not in body or seen.instructions.strip(), "system is blank")
-    check_tools(seen, {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}, 1000)
+    check_tools(
+        seen, {tool["name"]: tool["input_schema"] for tool in body.get("tools", ()) if "type" not in tool}, 1000
+    )
+    need(sum(tool.get("strict", False) for tool in body.get("tools", ())) <= 20, "too many strict tools")
     inside = [node for tool in body.get("tools", ()) for node in nodes(tool.get("input_schema", {}))]
     need(all(KEY(key) for node in inside for key in node.get("properties", ())), "illegal property key")
     need(encode(body).count(b'"cache_control":{') <= 4, "too many cache marks")
     if format := body.get("output_config", {}).get("format"):
         check_closed(format["schema"], ("minimum", "maximum", "minLength", "maxLength", "maxItems", "prefixItems"))
-    waiting, used, opener = [], set(), None
+    waiting, used, hosted, opener = [], set(), set(), None
     for at, message in enumerate(body["messages"]):
         role, blocks = message["role"], message["content"]
         need(role == ("user", "assistant")[at % 2] and blocks, "roles must alternate, and content is needed")
+        need(not hosted, "a hosted tool's use has no result")
         results, blocks = blocks[: len(waiting)], blocks[len(waiting) :]
         need(sorted(block.get("tool_use_id", "") for block in results) == sorted(waiting), "results must come first")
         for block in results:
@@ -329,12 +338,17 @@ def read_anthropic(seen):
             elif block["type"] == "thinking":
                 need(block["thinking"] == THOUGHT and block is not blocks[-1], "thinking was changed, or is last")
                 item.signatures.append(seen.verify(block["signature"], at))
+            elif block["type"] == "server_tool_use":
+                hosted.add(block["id"])
+            elif "tool_use_id" in block:
+                need(block["tool_use_id"] in hosted, "a hosted result has no use")
+                hosted.remove(block["tool_use_id"])
             else:
                 item.media.append(block["type"])
         if role == "assistant":
             opener = (opener or blocks[0]["type"]) if waiting else None
         seen.messages += [item] if blocks else []
-    need(len(body["messages"]) % 2, "the last message must be a user's")
+    need(len(body["messages"]) % 2 or hosted, "the last message must be a user's, or a paused reply")
     if budget := body.get("thinking", {}).get("budget_tokens"):
         need(1024 <= budget < body["max_tokens"], "the budget must be from 1024 to max_tokens")
         need(seen.choice in ("auto", "none"), "no forced choice while thinking")
@@ -346,8 +360,9 @@ def read_gemini(seen):
     check_types(seen, "contents")
     calling = body.get("toolConfig", {}).get("functionCallingConfig", {"mode": "AUTO"})
     seen.choice = calling.get("allowedFunctionNames", [calling["mode"].lower().replace("any", "required")])[0]
+    seen.choice = seen.choice.replace("validated", "auto")
     seen.instructions = "".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", ()))
-    declared = [each for tool in body.get("tools", ()) for each in tool["functionDeclarations"]]
+    declared = [each for tool in body.get("tools", ()) for each in tool.get("functionDeclarations", ())]
     check_tools(seen, {each["name"]: each["parametersJsonSchema"] for each in declared}, 512)
     if "responseMimeType" in body.get("generationConfig", ()):
         need(not declared or ("gemini-2" not in seen.model and calling["mode"] != "ANY"), "JSON output with calls")

@@ -3,10 +3,12 @@
 from .._kernel.errors import AttachmentRefused
 from .._kernel.messages import Message, Opaque, Tokens, ToolCall
 from ._model import Model
-from ._protocol import OutputSpec, Provider, RawCall, Reply, Request, ToolSpec
+from ._protocol import Citation, HostedUse, OutputSpec, Provider, RawCall, Reply, Request, ToolSpec, Wait
 
 __all__ = [
     "AttachmentRefused",
+    "Citation",
+    "HostedUse",
     "Message",
     "Model",
     "Opaque",
@@ -18,4 +20,5 @@ __all__ = [
     "Tokens",
     "ToolCall",
     "ToolSpec",
+    "Wait",
 ]

@@ -1,6 +1,7 @@
 """Anthropic Messages."""
 
 from collections.abc import Sequence
+from operator import le
 from typing import Any
 
 from msgspec import Raw
@@ -9,11 +10,12 @@ from .._kernel.messages import Message, Tokens
 from . import _schemas
 from ._api import EMPTY, Api, Transcript, laid_out, legal_name
 from ._faults import cut_off, refused
-from ._json import given
+from ._hosted import readable
+from ._json import dump, given
 from ._media import Piece
-from ._protocol import OutputSpec, Request, ToolSpec
+from ._protocol import Citation, HostedUse, OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
-from ._reader import Finish, Json, Reader, Result, count, parsed
+from ._reader import BREAK, GAP, Finish, Json, Reader, Result, count, parsed
 
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("", "end_turn", "stop_sequence", "tool_use"), "stop"),
@@ -30,6 +32,8 @@ _DELTAS = {
 _CHOICES = {"required": {"type": "any"}, "none": {"type": "none"}}
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _LEAST_BUDGET = 1024
+_MOST_STRICT = (20, 24, 16)
+"""Strict tools in one request, and optional properties and unions in all of its enforced schemas."""
 # Thinking counts toward `max_tokens`, so its default grows with the effort. A model that is asked for none uses `high`.
 _ROOM = {"low": 32_000, "medium": 32_000, "high": 64_000, "xhigh": 128_000, "max": 128_000}
 
@@ -44,6 +48,7 @@ class AnthropicReader(Reader):
         self._usage: Json = {}
         self._stop: Json = {}
         self._whole = False
+        self._gap = ""
         self._model: str | None = None
 
     def read(self, event: Json) -> None:
@@ -52,12 +57,16 @@ class AnthropicReader(Reader):
             if field := _DELTAS.get(event["delta"]["type"]):
                 self._pieces.setdefault((event["index"], field), []).append(event["delta"][field])
                 if field == "text":
-                    self.heard.append(event["delta"][field])
+                    self._hear(event["delta"][field])
+            elif citation := event["delta"].get("citation"):
+                block = self._blocks[event["index"]]
+                block["citations"] = [*(block.get("citations") or ()), citation]
         elif kind == "content_block_start":
             block = self._blocks[event["index"]] = event["content_block"]
             self.reasoned = self.reasoned or block["type"] == "thinking"
-            if block.get("text"):
-                self.heard.append(block["text"])
+            if _is_hosted(block) and (self.heard or self.after_text):
+                self._gap = BREAK
+            self._hear(block.get("text") or "")
         elif kind == "message_start":
             self._usage, self._model = event["message"].get("usage") or {}, event["message"].get("model")
         elif kind == "message_delta":
@@ -71,29 +80,55 @@ class AnthropicReader(Reader):
             self._blocks, self._model = dict(enumerate(event["content"])), event.get("model")
             self._usage, self._stop, self._whole = event.get("usage") or {}, event, True
 
+    def _hear(self, text: str) -> None:
+        if text:
+            self.heard.append(self._gap + text)
+            self._gap = ""
+
     def result(self) -> Result:
         if not (self._whole and (self._stop or self._blocks)):
             raise cut_off()
         for (index, field), pieces in self._pieces.items():
             block = self._blocks[index]
             block[field] = (block.get(field) or "") + "".join(pieces)
-        text = ""
+        blocks = list(self._blocks.values())
+        for block in blocks:
+            if streamed := block.pop("partial_json", None):
+                block["input"] = parsed(streamed)
+        text, layout = self._laid_out(blocks)
+        reason = self._stop.get("stop_reason") or ""
+        result = Result(text, self.calls, self.finish(reason), layout, self._model)
+        if result.finish == "malformed":
+            result.text = "The reply did not fit its schema."
+        elif result.finish == "refusal" and not text:
+            result.text, result.kept = (self._stop.get("stop_details") or {}).get("explanation") or "", []
+        elif reason == "pause_turn" and self.calls:  # their results come first
+            result.finish = "stop"
+        elif reason == "pause_turn":
+            blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+            result.resume = {"blocks": blocks, "container": (self._stop.get("container") or {}).get("id")}
+        result.hosted = [_use(block) for block in blocks if _is_hosted(block)]
+        result.citations = [_citation(each) for block in blocks for each in block.get("citations") or ()]
+        return result
+
+    def _laid_out(self, blocks: list[Json]) -> tuple[str, list[Json]]:
+        text, apart = "", False
         layout: list[Json] = []
-        for block in self._blocks.values():
+        for block in blocks:
             self.reasoned = self.reasoned or block["type"] == "thinking"
             if block["type"] == "text" and block["text"]:
-                text += block["text"]
-                layout.append({"text": len(block["text"])})
-            elif block["type"] == "tool_use" and self.add_call(block.get("id"), block["name"], _input(block)):
+                text += BREAK * apart + block["text"]
+                layout += [GAP] * apart
+                layout.append({"text": len(block["text"]), "fields": given(citations=block.get("citations") or None)})
+                apart = False
+            elif block["type"] == "tool_use" and self.add_call(block.get("id"), block["name"], block.get("input")):
                 layout.append({"call": True})
             elif block["type"] == "redacted_thinking" or (block["type"] == "thinking" and block.get("signature")):
                 layout.append({"fields": block})
-        finish = self.finish(self._stop.get("stop_reason") or "")
-        if finish == "malformed":
-            text = "The reply did not fit its schema."
-        if finish == "refusal" and not text:
-            text, layout = (self._stop.get("stop_details") or {}).get("explanation") or "", []
-        return Result(text, self.calls, finish, layout, self._model)
+            elif _is_hosted(block):
+                apart = bool(text) or self.after_text
+                layout.append({"fields": block})
+        return text, layout
 
     def tokens(self) -> Tokens:
         usage = self._usage
@@ -107,8 +142,22 @@ class AnthropicReader(Reader):
         )
 
 
-def _input(block: Json) -> Any:
-    return parsed(block.get("partial_json") or block.get("input"))
+def _is_hosted(block: Json) -> bool:
+    return bool(block["type"].endswith(("_tool_use", "_tool_result")))
+
+
+def _use(block: Json) -> tuple[Any, HostedUse]:
+    if "tool_use_id" in block:
+        return block["tool_use_id"], HostedUse(
+            block["type"].removesuffix("_tool_result"), {}, readable(block.get("content"))
+        )
+    arguments = block.get("input")
+    return block.get("id"), HostedUse(str(block["name"]), arguments if isinstance(arguments, dict) else {})
+
+
+def _citation(cited: Json) -> Citation:
+    title = cited.get("title") or cited.get("document_title")
+    return Citation(cited.get("url") or cited.get("source") or "", title or "", cited.get("cited_text") or "")
 
 
 class Anthropic(Api):
@@ -125,6 +174,40 @@ class Anthropic(Api):
         schema = self.parameters(spec)
         return given(name=spec.name, description=spec.description or None, input_schema=schema)
 
+    def tools(self, specs: Sequence[ToolSpec], hosted: Sequence[Any], output: Json | None) -> list[bytes]:
+        entries = super().tools(specs, hosted, output)
+        if not self.model.strict or self.quirks.schema == "never":
+            return entries
+        used: tuple[int, ...] = (0, *(_schemas.looseness(output["schema"]) if output else (0, 0)))
+        for at, spec in enumerate(specs):  # as many are strict as the limits allow, from the first
+            if strict := self._once(spec, self._strict):
+                more = tuple(map(sum, zip(used, strict[1], strict=True)))
+                if all(map(le, more, _MOST_STRICT)):
+                    entries[at], used = strict[0], more
+        return entries
+
+    def _strict(self, spec: ToolSpec) -> tuple[bytes, tuple[int, ...]] | None:
+        tool = self.tool(spec)
+        if schema := self.strictly(tool["input_schema"], _schemas.ANTHROPIC_TOOL):
+            return dump(tool | {"input_schema": schema, "strict": True}), (1, *_schemas.looseness(schema))
+        return None
+
+    def resumed(self, body: Json, results: list[Result]) -> Json:
+        said = [block for result in results for block in result.resume["blocks"]]
+        messages = [*body["messages"], {"role": "assistant", "content": said}] if said else body["messages"]
+        return body | given(messages=messages, container=results[-1].resume["container"])
+
+    def keep(self, results: list[Result]) -> Any:
+        """A hosted tool's use goes back only with its result. Alone, it would allow no user message after it."""
+        layout = super().keep(results) or []
+        blocks = [slot.get("fields", {}) for slot in layout]
+        ids = {block.get("id") for block in blocks} & {block.get("tool_use_id") for block in blocks} | {None}
+        return [
+            slot
+            for slot, block in zip(layout, blocks, strict=True)
+            if block.get("tool_use_id", block.get("id")) in ids or block["type"].endswith("thinking")
+        ]
+
     def output(self, spec: OutputSpec) -> Json | None:
         schema = _schemas.enforceable(spec.schema, _schemas.ANTHROPIC)
         return schema and {"type": "json_schema", "schema": schema}
@@ -140,7 +223,7 @@ class Anthropic(Api):
                     name, arguments = legal_name(block.name), self.arguments(block)
                     blocks.append({"type": "tool_use", "id": block.id, "name": name, "input": arguments})
                 elif block.strip():
-                    blocks.append(_block(block))
+                    blocks.append(_block(block) | fields)
         while blocks and blocks[-1]["type"].endswith("thinking"):  # a reply cannot end with it
             blocks.pop()
         if not run[-1].calls:

@@ -18,6 +18,7 @@ from .._kernel.messages import Message, Opaque, Tokens, ToolCall
 from . import _schemas
 from ._families import EFFORTS, nearest
 from ._faults import Fault
+from ._hosted import paired
 from ._json import dump, merged
 from ._keys import plain_keys, renamed
 from ._media import Blob, Piece, pieces
@@ -87,7 +88,7 @@ class Api(ABC):
         self.quirks = quirks
         self.source = source
         self._extra = {**quirks.body, **model.extra}
-        self._specs: dict[int, tuple[Any, Any]] = {}
+        self._specs: dict[tuple[int, Any], tuple[Any, Any]] = {}
         self._names: dict[str, dict[str, str]] = {}
         """For each tool, the properties that go by another name on the wire."""
         self.starts_thinking = quirks.starts_thinking
@@ -100,6 +101,10 @@ class Api(ABC):
 
     @abstractmethod
     def tool(self, spec: ToolSpec) -> Json: ...
+
+    def tools(self, specs: Sequence[ToolSpec], hosted: Sequence[Any], output: Json | None) -> list[bytes]:
+        """The entries of the request's list of tools."""
+        return [*[self._once(spec, self._encoded_tool) for spec in specs], *map(dump, hosted)]
 
     @abstractmethod
     def output(self, spec: OutputSpec) -> Json | None:
@@ -151,14 +156,21 @@ class Api(ABC):
 
     def reply(self, results: list[Result], fingerprint: str, tokens: Tokens) -> Reply:
         last = results[-1]
+        hosted = paired([half for result in results for half in result.hosted])
         if last.finish == "malformed":
-            return Reply(last.text, (), last.finish, tokens)
+            return Reply(last.text, (), last.finish, tokens, hosted=hosted)
         kept = self.keep(results)
         opaque = Opaque(self.source, {"after": fingerprint, "kept": kept}) if kept else None
         calls = [] if last.finish == "refusal" else [call for result in results for call in result.calls]
         if self._names:
             calls = list(map(self._restored, calls))
-        return Reply("".join([result.text for result in results]), calls, last.finish, tokens, opaque)
+        text = "".join([result.text for result in results])
+        citations = tuple(dict.fromkeys([each for result in results for each in result.citations]))
+        return Reply(text, calls, last.finish, tokens, opaque, hosted=hosted, citations=citations)
+
+    def strictly(self, schema: Json, dialect: _schemas.Dialect) -> Json | None:
+        """A tool's schema as the provider enforces it, if it was asked to and can."""
+        return _schemas.enforceable(schema, dialect) if self.model.strict else None
 
     def parameters(self, spec: ToolSpec) -> Json:
         schema = _schemas.parameters(spec.parameters)
@@ -255,7 +267,15 @@ class Api(ABC):
         """The tools, encoded, and how the answer's schema is enforced."""
         quirks, specs, output = self.quirks, request.tools, None
         alone = quirks.schema != "with_tools"
-        if request.output and not request.output.optional and quirks.schema != "never" and not (alone and specs):
+        # A forced choice is one among the agent's own tools. A summary, which has no profile, needs none at all.
+        offered = request.tool_choice == "auto" or (quirks.binds_reasoning and request.profile)
+        hosted = self.model.hosted if offered else ()
+        if (
+            request.output
+            and not request.output.optional
+            and quirks.schema != "never"
+            and not (alone and (specs or hosted))
+        ):
             output = self._once(request.output, self.output)
         if request.tool_choice == "none":
             # Tools that cannot be called give way to a schema, unless the model's reasoning is bound to them.
@@ -266,18 +286,18 @@ class Api(ABC):
                 f"agent {request.agent!r} has {len(specs)} tools and edges, and this API takes {quirks.most_tools} at "
                 "most. Share them among several agents, or hide some with `when=`"
             )
-        return b"[%b]" % b",".join([self._once(spec, self._encoded_tool) for spec in specs]) if specs else b"", output
+        return b"[%b]" % b",".join(self.tools(specs, hosted, output)) if specs or hosted else b"", output
 
     def _encoded_tool(self, spec: ToolSpec) -> bytes:
         return dump(self.tool(spec))
 
     def _once(self, spec: Any, make: Callable[[Any], Any]) -> Any:
         # Specs hold dicts, so they have no hash. Keeping the spec stops its id from being reused.
-        entry = self._specs.get(id(spec))
+        entry = self._specs.get(key := (id(spec), make))
         if entry is None:
             if len(self._specs) >= _MOST_SPECS:
                 self._specs.clear()
-            entry = self._specs[id(spec)] = (spec, make(spec))
+            entry = self._specs[key] = (spec, make(spec))
         return entry[1]
 
     def _extended(self, request: Request, tools: bytes) -> Transcript:
@@ -311,8 +331,8 @@ def legal_name(name: str) -> str:
 def laid_out(message: Message, layout: list[Json] | None) -> list[tuple[str | ToolCall | None, Json]]:
     """A reply's texts and calls in the order that its model wrote them, each with the fields that were kept for it.
 
-    A layout has a slot for each block: `{"text": length}`, `{"call": true}`, or neither for a block of reasoning, with
-    the kept `fields`. A layout that no longer fits the message is ignored, so reasoning goes where its calls went.
+    A layout has a slot for each block: `{"text": length}`, `{"call": true}`, or neither for one that goes back whole,
+    with the kept `fields`. A layout that does not fit the message is ignored, so reasoning goes where its calls went.
     """
     text = message.text
     slots = layout or []
@@ -330,7 +350,7 @@ def laid_out(message: Message, layout: list[Json] | None) -> list[tuple[str | To
     for slot in slots:
         if "text" in slot:
             size = next(sizes)
-            blocks.append((text[:size], slot.get("fields", {})))
+            blocks += [] if "gap" in slot else [(text[:size], slot.get("fields", {}))]
             text = text[size:]
         else:
             blocks.append((next(calls) if "call" in slot else None, slot.get("fields", {})))

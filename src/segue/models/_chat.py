@@ -203,7 +203,7 @@ class Chat(Api):
         return "/chat/completions"
 
     def tool(self, spec: ToolSpec) -> Json:
-        return {"type": "function", "function": function_of(spec, self.parameters(spec))}
+        return {"type": "function", "function": function_of(spec, self)}
 
     def output(self, spec: OutputSpec) -> Json | None:
         schema = json_schema_of(spec)
@@ -313,8 +313,12 @@ class Chat(Api):
         return {"reasoning_effort": effort}
 
 
-def function_of(spec: ToolSpec, parameters: Json) -> Json:
-    return given(name=spec.name, description=spec.description or None, parameters=parameters)
+def function_of(spec: ToolSpec, api: Api) -> Json:
+    schema = api.parameters(spec)
+    strict = api.strictly(schema, _schemas.OPENAI_TOOL)
+    return given(
+        name=spec.name, description=spec.description or None, parameters=strict or schema, strict=strict and True
+    )
 
 
 def json_schema_of(spec: OutputSpec) -> Json | None:

@@ -1,14 +1,17 @@
 """From a model's name to its provider. Nothing here does I/O or loads an HTTP client."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from .._kernel.errors import AttachmentRefused, ContextTooLong, DefinitionError, ModelError
 from ._families import EXAMPLE
+from ._limits import gate_for
 from ._model import Model, ModelLike
-from ._prices import total
-from ._protocol import Provider, Reply, Request
+from ._prices import at_price, total
+from ._protocol import Provider, Reply, Request, Wait
 
 
 def connect(model: ModelLike, local: Mapping[str, Callable[[], Provider]] | None = None) -> Provider:
@@ -20,7 +23,8 @@ def connect(model: ModelLike, local: Mapping[str, Callable[[], Provider]] | None
         return providers[0] if len(providers) == 1 else Fallback(providers)
     settings = model if isinstance(model, Model) else Model(model)  # type: ignore[arg-type]
     if not isinstance(settings.name, str):
-        return settings.name
+        metered = settings.concurrency or settings.per_minute or settings.price
+        return Metered(settings.name, settings) if metered else settings.name
     if local and settings.name in local:
         return local[settings.name]()
     from ._remote import Remote
@@ -33,6 +37,34 @@ def forced_choice(model: ModelLike) -> str | None:
     if isinstance(model, list | tuple):
         return next(filter(None, map(forced_choice, model)), None)
     return model.tool_choice if isinstance(model, Model) else None
+
+
+class Metered:
+    """A provider of the user's own, under a `Model`'s limits and price."""
+
+    def __init__(self, provider: Provider, model: Model) -> None:
+        self._provider = provider
+        self._model = model
+        self.name = provider.name
+        if model.price:
+            self.priced = True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._provider, name)
+
+    async def reply(self, request: Request) -> Reply:
+        model = self._model
+        gate = gate_for(id(self._provider), self.name, model.concurrency, model.per_minute)
+        waited = await gate.enter(self.name)
+        try:
+            reply = await self._provider.reply(request)
+        except ModelError as error:
+            error.tokens = at_price(error.tokens, model.price) if model.price else error.tokens
+            raise
+        finally:
+            gate.leave(self.name)
+        tokens = at_price(reply.tokens, model.price) if model.price else reply.tokens
+        return replace(reply, tokens=tokens, waits=(Wait(round(waited, 3)), *reply.waits) if waited else reply.waits)
 
 
 class Fallback:
@@ -61,7 +93,9 @@ class Fallback:
 
         watched = replace(request, on_text=on_text) if listener else request
         failures: list[ModelError] = []
+        waits: list[Wait] = []
         for provider in self._providers:
+            start = time.monotonic()
             try:
                 reply = await provider.reply(watched)
             except Exception as error:
@@ -70,11 +104,14 @@ class Fallback:
                         error.tokens = total([each.tokens for each in (*failures, error)])
                     raise
                 failures.append(error if isinstance(error, ModelError) else ModelError(f"{provider.name}: {error!r}"))
+                # What a provider of the user's own raises may hold a key, so the record has only the status.
+                status = f" with HTTP {failures[-1].status}" if failures[-1].status else ""
+                waits.append(Wait(round(time.monotonic() - start, 3), f"{provider.name} failed{status}"))
             else:
                 if not failures:
                     return reply
                 tokens = total([*(error.tokens for error in failures), reply.tokens])
-                return replace(reply, model=reply.model or provider.name, tokens=tokens)
+                return replace(reply, model=reply.model or provider.name, tokens=tokens, waits=(*waits, *reply.waits))
         # If any model only wanted less to read, then the runtime's remedy gives the list another chance.
         mendable = (AttachmentRefused, ContextTooLong)
         kind = next((kind for kind in mendable if any(isinstance(error, kind) for error in failures)), ModelError)

@@ -35,7 +35,7 @@ _BAD_CALL = re.compile(
 )
 _SPENT = re.compile(
     r"insufficient_quota|billing_(hard_limit|not_active)|spend_limit|insufficient.balance|credit.balance"
-    r"|exceeded_current_quota|quotaId\":\"\w*PerDay",
+    r"|exceeded_current_quota|quotaId\":\"\w*PerDay|request too large for",
     re.IGNORECASE,
 )
 _PASSING = re.compile(r"overloaded|server_error|api_error|rate_limit|timeout|unavailable", re.IGNORECASE)
@@ -49,6 +49,7 @@ _REMEDIES = [
     (r"--jinja|--enable-auto-tool-choice", "", "Start the server again with that flag."),
     (r"roles must alternate", "", "Pass quirks='vllm' or quirks='llama.cpp' to the Model."),
     (r"not support (tools|tool use|function)", "", "Choose a model that calls tools."),
+    (r"tool use with function calling|built-in tools", "hosted", "Use Gemini 3 or later, or an agent with no tools."),
     (r"too many (tools|functions)|tools.{0,20}(too long|maximum)", "", "Share the tools among several agents."),
 ]
 _IN_STREAM = "the reply held an error"
@@ -77,7 +78,9 @@ class Fault(Exception):
 
     def remedy(self, settings: object) -> str:
         for words, setting, fix in _REMEDIES:
-            if (not setting or getattr(settings, setting) is not None) and re.search(words, str(self), re.IGNORECASE):
+            if (not setting or getattr(settings, setting) not in (None, ())) and re.search(
+                words, str(self), re.IGNORECASE
+            ):
                 return f" {fix}"
         return ""
 

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote
 
 from msgspec import Raw
@@ -10,11 +11,12 @@ from .._kernel.messages import Message, Tokens
 from . import _schemas
 from ._api import EMPTY, Api, Transcript, laid_out, legal_name
 from ._faults import Fault, cut_off, refused
-from ._json import given
+from ._hosted import readable
+from ._json import dump, given
 from ._media import Piece
-from ._protocol import OutputSpec, Request, ToolSpec
+from ._protocol import Citation, HostedUse, OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
-from ._reader import Finish, Json, Reader, Result, count
+from ._reader import BREAK, GAP, Finish, Json, Reader, Result, count
 
 _UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
 _BLOCKED = (
@@ -53,6 +55,11 @@ class GeminiReader(Reader):
         self._model: str | None = None
         self._token: str | None = None
         self._layout: list[Json] = []
+        self._hosted: list[tuple[Any, HostedUse]] = []
+        self._queries: list[str] = []
+        self._sources: list[Citation] = []
+        self._pages: Any = None
+        self._apart = False
         self._usage: Json = {}
         self._finish = ""
         self._why = ""
@@ -69,6 +76,7 @@ class GeminiReader(Reader):
         for candidate in (event.get("candidates") or ())[:1]:
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._add(part)
+            self._ground(candidate)
             self._finish = candidate.get("finishReason") or self._finish
             self._why = candidate.get("finishMessage") or self._why
             self._token = candidate.get("continuationToken") or self._token
@@ -80,17 +88,31 @@ class GeminiReader(Reader):
         if call := part.get("functionCall"):
             if self.add_call(call.get("id"), call.get("name"), call.get("args")):
                 self._layout.append({"call": True, "fields": signed.get("fields", {}) | given(id=call.get("id"))})
+        elif use := _use(part):
+            self._hosted.append(use)
+            self._layout.append({"fields": part})
+            self._apart = bool(self.heard)
         elif part.get("thought"):
             if signed and text:
                 self._layout.append({"fields": part})
         else:
             if text:
-                self.heard.append(text)
+                self.heard.append(BREAK * self._apart + text)
+                self._layout += [GAP] * self._apart
+                self._apart = False
             # A streamed text's signature comes in a last, empty part, which cannot be sent back as it is.
             if "text" in last and "fields" not in last:
                 last |= {"text": last["text"] + len(text), **signed}
             elif text:
                 self._layout.append({"text": len(text), **signed})
+
+    def _ground(self, candidate: Json) -> None:
+        grounding = candidate.get("groundingMetadata") or {}
+        self._queries += [*(grounding.get("webSearchQueries") or ()), *(grounding.get("retrievalQueries") or ())]
+        for chunk in grounding.get("groundingChunks") or ():
+            for source in chunk.values():
+                self._sources.append(Citation(*(source.get(key) or "" for key in ("uri", "title", "text"))))
+        self._pages = candidate.get("urlContextMetadata") or self._pages
 
     def result(self) -> Result:
         if not self._finish:
@@ -100,7 +122,13 @@ class GeminiReader(Reader):
         finish = self.finish(self._finish)
         text = self._why if finish == "malformed" else "".join(self.heard)
         resume = self._token if self._finish == "CONTINUATION" else None
-        return Result(text, self.calls, finish, self._layout, self._model, resume)
+        hosted = self._hosted
+        if all(use.tool == "code_execution" for _, use in hosted):  # older models and Vertex tell of it only here
+            if self._queries or self._sources:
+                found = readable([{"url": each.url, "title": each.title} for each in dict.fromkeys(self._sources)])
+                hosted.append(("search", HostedUse("search", {"queries": list(dict.fromkeys(self._queries))}, found)))
+            hosted += [("pages", HostedUse("url_context", {}, readable(self._pages)))] if self._pages else []
+        return Result(text, self.calls, finish, self._layout, self._model, resume, "", hosted, self._sources)
 
     def tokens(self) -> Tokens:
         usage = self._usage
@@ -111,6 +139,17 @@ class GeminiReader(Reader):
             cached=count(usage, "cachedContentTokenCount"),
             reasoning=thoughts,
         )
+
+
+def _use(part: Json) -> tuple[Any, HostedUse] | None:
+    if code := part.get("executableCode"):
+        return code.get("id"), HostedUse("code_execution", code)
+    if ran := part.get("codeExecutionResult"):
+        return ran.get("id"), HostedUse("code_execution", {}, readable(ran))
+    if half := part.get("toolCall") or part.get("toolResponse"):
+        tool = str(half.get("toolName") or half.get("toolType") or "tool").lower()
+        return half.get("id"), HostedUse(tool, half.get("args") or {}, readable(half.get("response")))
+    return None
 
 
 class Gemini(Api):
@@ -129,6 +168,10 @@ class Gemini(Api):
         schema = self.parameters(spec)
         schema = _schemas.enforceable(schema, _schemas.GEMINI) or schema
         return {"name": spec.name, "description": spec.description or spec.name, "parametersJsonSchema": schema}
+
+    def tools(self, specs: Sequence[ToolSpec], hosted: Sequence[Any], output: Json | None) -> list[bytes]:
+        declared = b'{"functionDeclarations":[%b]}' % b",".join(super().tools(specs, (), output))
+        return [*([declared] if specs else []), *map(dump, hosted)]
 
     def output(self, spec: OutputSpec) -> Json | None:
         return given(
@@ -173,7 +216,12 @@ class Gemini(Api):
 
     def settings(self, request: Request, tools: Raw | None, output: Json | None, transcript: Transcript) -> Json:
         choice = self.choice(request) if tools else "auto"
-        calling = _MODES.get(choice, {"mode": "ANY", "allowedFunctionNames": [choice]})
+        calling: Json | None = _MODES.get(choice, {"mode": "ANY", "allowedFunctionNames": [choice]})
+        if choice == "auto":
+            calling = {"mode": "VALIDATED"} if self.model.strict and request.tools else None
+        # Gemini 3 takes hosted tools beside functions only if it may show their use in the reply.
+        shown = self.model.hosted and tools and self.quirks.shows_hosted
+        using = given(functionCallingConfig=calling, includeServerSideToolInvocations=True if shown else None)
         config = given(
             maxOutputTokens=self.max_tokens, temperature=self.model.temperature, thinkingConfig=self._thinking()
         )
@@ -181,8 +229,8 @@ class Gemini(Api):
             config |= output
         return given(
             systemInstruction={"parts": [{"text": request.instructions}]} if request.instructions.strip() else None,
-            tools=[{"functionDeclarations": tools}] if tools else None,
-            toolConfig=None if choice == "auto" else {"functionCallingConfig": calling},
+            tools=tools,
+            toolConfig=using or None,
             generationConfig=config or None,
         )
 

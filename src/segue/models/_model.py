@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from .._kernel.errors import DefinitionError
+from . import _hosted
 from ._address import ADDRESS, VENDORS, parse
 from ._families import EFFORTS, EXAMPLE
 from ._protocol import Provider
@@ -25,7 +26,8 @@ _MAKERS = {"gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai", "cla
 class Model:
     """A model with settings. It goes wherever a model's name does, and its settings never follow a handoff.
 
-    `name` is `"PREFIX:NAME"`, `"offline"`, or a `Provider` of your own, to which only `tool_choice` applies.
+    `name` is `"PREFIX:NAME"`, `"offline"`, or a `Provider` of your own. To that, only `tool_choice`, `concurrency`,
+    `per_minute` and `price` apply.
     """
 
     name: str | Provider
@@ -35,7 +37,9 @@ class Model:
     api_key: str | None = None
     """The default is the vendor's own variable. An empty key sends none."""
     max_tokens: int | None = None
+    """The longest reply, reasoning included."""
     temperature: float | None = None
+    """Sent only to a model that takes it."""
     reasoning: str | int | None = None
     """An effort from `none` to `max`, or a budget of tokens for Anthropic, Gemini and OpenRouter."""
     tool_choice: str | None = None
@@ -47,10 +51,21 @@ class Model:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Merged into the request's body. A value of `None` removes that field."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    """More HTTP headers."""
     quirks: str | None = None
     """Whose server this is, where its address does not say: `vllm`, `llama.cpp`, `mistral` and so on."""
     client: Any = None
     """An async client from the vendor's SDK, which then signs in and carries the requests."""
+    concurrency: int | None = None
+    """The most calls in flight at once, over all conversations."""
+    per_minute: float | None = None
+    """The most calls in a minute, over all conversations. They are spaced evenly."""
+    price: tuple[float, float] | None = None
+    """Dollars for a million tokens of input, and of output, in place of the list price."""
+    hosted: Sequence[Mapping[str, Any]] = ()
+    """The provider's own tools, such as web search, in its own spelling."""
+    strict: bool = False
+    """Have the provider enforce tools' schemas, where it can."""
 
     def __post_init__(self) -> None:
         if isinstance(self.name, str):
@@ -67,8 +82,18 @@ class Model:
                 raise DefinitionError(f"{self!r}: `{setting}` must be {wanted}{shown}.")
         if self.client is not None and isinstance(self.name, str) and self.name != "offline":
             self._check_client(split_name(self.name)[0])
+        if self.hosted:
+            self._check_hosted()
+        object.__setattr__(self, "hosted", tuple(deepcopy(dict(tool)) for tool in self.hosted))
+        object.__setattr__(self, "price", self.price and tuple(self.price))
         object.__setattr__(self, "extra", MappingProxyType(deepcopy(dict(self.extra))))
         object.__setattr__(self, "headers", MappingProxyType(dict(self.headers)))
+
+    def _check_hosted(self) -> None:
+        if not isinstance(self.name, str) or split_name(self.name)[0] not in _hosted.PREFIXES:
+            raise DefinitionError(f"{self!r}: `hosted` needs a model on openai:, anthropic: or gemini:.")
+        for problem in filter(None, map(_hosted.problem, self.hosted)):
+            raise DefinitionError(f"{self!r}: `hosted` {problem}.")
 
     def _check_client(self, prefix: str) -> None:
         from ._sdk import CLIENTS, fits
@@ -135,7 +160,7 @@ def _is_json_object(value: Any) -> bool:
     return isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
 
 
-_SECRET = ("api_key", "base_url", "headers", "extra")
+_SECRET = ("api_key", "base_url", "headers", "extra", "hosted")
 _RULES: dict[str, tuple[Any, str]] = {
     "base_url": (lambda value: isinstance(value, str) and parse(value), ADDRESS),
     "api_key": (lambda value: _is_line(value) and value.isascii(), "one line of ASCII text"),
@@ -150,5 +175,16 @@ _RULES: dict[str, tuple[Any, str]] = {
         lambda value: isinstance(value, Mapping) and all(_is_header(*item) for item in value.items()),
         "a dict of header names and one-line texts",
     ),
+    "concurrency": (lambda value: _is_count(value, 1), "a whole number above 0"),
+    "per_minute": (lambda value: _is_amount(value) and value, "a number above 0"),
+    "price": (
+        lambda value: isinstance(value, tuple | list) and len(value) == 2 and all(map(_is_amount, value)),
+        "(input, output), in dollars for a million tokens",
+    ),
+    "hosted": (
+        lambda value: isinstance(value, tuple | list) and all(tool and _is_json_object(tool) for tool in value),
+        "a list of dicts, such as [{'type': 'web_search'}]",
+    ),
+    "strict": (lambda value: isinstance(value, bool), "True or False"),
     "quirks": (lambda value: isinstance(value, str) and value in QUIRKS, f"one of {', '.join(QUIRKS)}"),
 }

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from .._kernel.messages import Tokens
 
@@ -51,3 +51,7 @@ def cost(model: "ModelInfo", tokens: Tokens) -> float:
 
 def total(spent: list[Tokens]) -> Tokens:
     return spent[0] if len(spent) == 1 else Tokens(*map(sum, zip(*map(astuple, spent), strict=True)))
+
+
+def at_price(tokens: Tokens, price: tuple[float, float]) -> Tokens:
+    return replace(tokens, usd=(tokens.input * price[0] + tokens.output * price[1]) / 1e6)

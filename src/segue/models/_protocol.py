@@ -79,6 +79,30 @@ class RawCall(Struct, frozen=True, gc=False):
     """Ask for a person's approval before it runs."""
 
 
+class HostedUse(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One use of a tool that the provider ran, such as its web search."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+    result: str = ""
+
+
+class Citation(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A source that an answer rests on. A file has a `title` and no `url`."""
+
+    url: str = ""
+    title: str = ""
+    text: str = ""
+    """The words that were quoted from it, where the provider gives them."""
+
+
+class Wait(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Time for which a model call was held: by a rate limit, or after the failed attempt that `error` describes."""
+
+    seconds: float
+    error: str = ""
+
+
 class Reply(Struct, frozen=True, gc=False):
     """A whole reply. A provider that has only part of one raises `ModelError`."""
 
@@ -92,6 +116,9 @@ class Reply(Struct, frozen=True, gc=False):
     """Plain JSON, which comes back on this reply's `Message`, to the same agent alone. Its calls keep their order."""
     model: str = ""
     """The model that answered, where it is not the provider's `name`."""
+    hosted: tuple[HostedUse, ...] = ()
+    citations: tuple[Citation, ...] = ()
+    waits: tuple[Wait, ...] = ()
 
 
 @runtime_checkable

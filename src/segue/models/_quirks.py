@@ -53,6 +53,8 @@ class Quirks(Struct, frozen=True):
     """Responses' `instructions` would come after the history, where no cache covers them."""
     pairs_by_id: bool = False
     """Gemini's calls and responses need ids, whoever made them."""
+    shows_hosted: bool = False
+    """Gemini can put the use of its hosted tools among a reply's parts."""
     media_in_results: bool = False
     """Gemini reads attachments inside a function's response."""
 

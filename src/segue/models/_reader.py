@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, Literal
 
@@ -10,11 +11,16 @@ from msgspec import Struct
 from .._kernel.messages import Tokens
 from ._faults import Fault
 from ._json import dump, load
-from ._protocol import RawCall
+from ._protocol import Citation, HostedUse, RawCall
 from ._quirks import Quirks
 
 Json = dict[str, Any]
 Finish = Literal["stop", "length", "refusal", "malformed"]
+
+BREAK = "\n\n"
+"""Sets apart texts that the model wrote separately, as before and after a search."""
+GAP: Json = {"text": len(BREAK), "gap": True}
+"""The slot for that in a layout."""
 
 log = logging.getLogger("segue")
 
@@ -30,6 +36,8 @@ class Reader(ABC):
         """The answer's text so far, in pieces, if it is streamed."""
         self.reasoned = False
         """The server has sent reasoning apart from the text."""
+        self.after_text = False
+        """This part of a paused reply follows one that had text."""
         self.calls: list[RawCall] = []
         self._made: dict[str, list[tuple[str, Any]]] = {}
 
@@ -79,6 +87,9 @@ class Result(Struct):
     """Set if the server paused: what it needs to go on."""
     thought: str = ""
     """Reasoning that was taken out of the text."""
+    hosted: Sequence[tuple[Any, HostedUse]] = ()
+    """Uses of hosted tools, and their results, each with the id that pairs them."""
+    citations: Sequence[Citation] = ()
 
 
 def parsed(arguments: Any) -> Any:

@@ -17,9 +17,10 @@ _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticErro
 class Reading:
     """What the listener raises is passed on untouched."""
 
-    def __init__(self, api: Api, on_text: Callable[[str], None] | None) -> None:
+    def __init__(self, api: Api, on_text: Callable[[str], None] | None, after_text: bool = False) -> None:
         self._api = api
         self._reader = api.reader(api.quirks)
+        self._reader.after_text = after_text
         self._sieve = Sieve() if on_text and api.quirks.tags_reasoning else None
         self.on_text = on_text
         self.spoken = False

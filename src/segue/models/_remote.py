@@ -3,8 +3,11 @@
 import asyncio
 import random
 import re
+from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, parse_qsl, urlsplit
@@ -14,7 +17,7 @@ from msgspec.structs import replace
 from .._kernel.content import Media
 from .._kernel.errors import AttachmentRefused, ContextTooLong, ModelError
 from .._kernel.messages import Tokens
-from . import _prices
+from . import _hosted, _prices
 from ._address import ADDRESS, VENDORS, from_environment, ollama_host, parse
 from ._anthropic import Anthropic
 from ._api import Api
@@ -23,8 +26,9 @@ from ._families import CURRENT
 from ._faults import Fault
 from ._gemini import Gemini
 from ._json import dump, load
+from ._limits import gate_for
 from ._model import Model, split_name
-from ._protocol import Reply, Request
+from ._protocol import Reply, Request, Wait
 from ._quirks import quirks_of
 from ._reader import Result, log
 from ._reading import Reading
@@ -44,9 +48,49 @@ APIS: dict[str, type[Api]] = {
     "gemini": Gemini,
 }
 FIRST_DELAY, LAST_DELAY, LONGEST_WAIT = 0.5, 8.0, 60.0
+MOST_CROWDED = 20
+"""How often a call may be crowded out by others, before that counts against its `retries`."""
 MOST_PARTS = 20
 """How many requests one reply may take, when the server pauses it."""
 _SECRET_NAME = re.compile("key|auth|token|secret|cookie|sig|code", re.IGNORECASE)
+
+
+@dataclass
+class _Call:
+    """One reply in the making, over all of its parts and attempts."""
+
+    request: Request
+    transport: "Http | Sdk"
+    results: list[Result] = field(default_factory=list)
+    spent: list[Tokens] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
+
+
+@dataclass
+class _Tries:
+    """What is left of one request's further attempts."""
+
+    retries: int
+    crowded: int
+    made: int = 0
+    _backoff: float = FIRST_DELAY
+
+    def delay(self, fault: Fault, crowded: bool, alone: bool, longest: float) -> float | None:
+        """The seconds to wait before the next attempt, or None if there is to be none."""
+        self.made += 1
+        named = fault.delay if fault.delay is not None and fault.delay >= 0 else None
+        if not fault.passing or (named or 0) > longest:
+            return None
+        if crowded and self.crowded:
+            self.crowded -= 1
+            if not alone:  # the gate holds it until another call ends
+                return named or 0.0
+        elif self.retries:
+            self.retries -= 1
+        else:
+            return None
+        backoff, self._backoff = self._backoff, min(2 * self._backoff, LAST_DELAY)
+        return backoff * random.uniform(0.75, 1) if named is None else named
 
 
 class Remote:
@@ -62,6 +106,8 @@ class Remote:
         self._rejected = False
         self._loaded = False
         self._warned = False
+        self._server: Hashable = id(model.client)
+        """Whose rate limit this model's calls count against."""
 
     def __repr__(self) -> str:
         return f"<provider {self.name}>"
@@ -69,7 +115,7 @@ class Remote:
     @property
     def priced(self) -> bool:
         try:
-            return self._prices is not None
+            return bool(self._model.price) or self._prices is not None
         except Fault as fault:
             raise ModelError(f"{self.name}: {fault}.") from None
 
@@ -85,46 +131,60 @@ class Remote:
             payload, fingerprint = self._api.encode(request)
         except Fault as fault:
             raise ModelError(f"{self.name}: {fault}.") from None
-        spent: list[Tokens] = []
-        results = [await self._part(transport, request, payload, spent)]
+        call = _Call(request, transport)
+        results = call.results
+        results.append(await self._part(call, payload))
         while results[-1].resume and len(results) < MOST_PARTS:
-            resumed = dump(self._api.resumed(load(payload), results))
-            results.append(await self._part(transport, request, resumed, spent))
+            results.append(await self._part(call, dump(self._api.resumed(load(payload), results))))
         if self._api.quirks.cuts_prompts and not self._warned:
-            self._warn_if_cut(request, spent[-1].input)
-        reply = self._api.reply(results, fingerprint, _prices.total(spent))
+            self._warn_if_cut(request, call.spent[-1].input)
+        reply = self._api.reply(results, fingerprint, _prices.total(call.spent))
         served = results[-1].model
-        if isinstance(served, str) and served not in ("", self._model_name):
-            return replace(reply, model=f"{self._prefix}:{served[:200]}")
-        return reply
+        renamed = isinstance(served, str) and served not in ("", self._model_name)
+        return replace(reply, model=f"{self._prefix}:{served:.200}" if renamed else "", waits=tuple(call.waits))
 
-    async def _part(self, transport: "Http | Sdk", request: Request, payload: bytes, spent: list[Tokens]) -> Result:
-        """One request, tried again after each passing fault. What every attempt used is added to `spent`."""
-        retries = 0 if isinstance(transport, Sdk) else self._model.retries
-        for attempt in range(retries + 1):
-            reading = Reading(self._api, request.on_text)
-            outcome = await self._attempt(transport, payload, reading)
-            spent.append(self._charged(reading.tokens()))
-            if isinstance(outcome, Result):
-                return outcome
-            if outcome.bad_call:
-                return Result(self._cleaned(outcome, transport), [], "malformed")
-            kind = self._kind(outcome, request, len(payload))
-            delay = outcome.delay
-            if delay is None or not delay >= 0:
-                delay = min(FIRST_DELAY * 2 ** min(attempt, 10), LAST_DELAY) * random.uniform(0.75, 1)
-            elif delay > min(LONGEST_WAIT, self._model.timeout):
-                break
-            if not outcome.passing or kind is not ModelError or reading.spoken or attempt == retries:
-                break
-            await asyncio.sleep(delay)
-        assert isinstance(outcome, Fault)
-        self._rejected = outcome.status in (401, 403)
-        tries = f" Tried {attempt + 1} times." if attempt else ""
-        said = f"{self._address[0].netloc}: {self._cleaned(outcome, transport)}.{tries}{self._advice(outcome, request)}"
-        raise kind(f"{self.name} at {said}", status=outcome.status, tokens=_prices.total(spent))
+    async def _part(self, call: "_Call", payload: bytes) -> Result:
+        """One request, which waits for its turn and is tried again after each passing fault."""
+        model, name = self._model, self._model_name
+        tries = _Tries(0 if isinstance(call.transport, Sdk) else model.retries, MOST_CROWDED if model.retries else 0)
+        while True:
+            gate = gate_for(self._server, name, model.concurrency, model.per_minute)
+            if waited := await gate.enter(name, again=bool(tries.made)):
+                call.waits.append(Wait(round(waited, 3)))
+            try:
+                reading = Reading(self._api, call.request.on_text, any(result.text for result in call.results))
+                outcome = await self._attempt(call.transport, payload, reading)
+                call.spent.append(self._charged(reading.tokens()))
+                if isinstance(outcome, Result):
+                    gate.answered(name)
+                    return outcome
+                if outcome.bad_call:
+                    return Result(self._cleaned(outcome, call.transport), [], "malformed")
+                kind = self._kind(outcome, call.request, len(payload))
+                limited = outcome.status == 429 and outcome.passing
+                crowded = limited and gate.refused(name)
+                delay = tries.delay(outcome, crowded, gate.alone, min(LONGEST_WAIT, model.timeout))
+                if delay is None or kind is not ModelError or reading.spoken:
+                    raise self._failure(kind, outcome, call, tries.made)
+                call.waits.append(Wait(round(delay, 3), self._cleaned(outcome, call.transport)[:200]))
+                if limited and gate.alone:  # by keeping the only place, this call makes every other wait with it
+                    await asyncio.sleep(delay)
+                    continue
+            finally:
+                gate.leave(name)
+            if delay:
+                await asyncio.sleep(delay)
+
+    def _failure(self, kind: type[ModelError], fault: Fault, call: "_Call", attempts: int) -> ModelError:
+        self._rejected = fault.status in (401, 403)
+        tries = f" Tried {attempts} times." if attempts > 1 else ""
+        said = f"{self._cleaned(fault, call.transport)}.{tries}{self._advice(fault, call.request)}"
+        where = self._address[0].netloc
+        return kind(f"{self.name} at {where}: {said}", status=fault.status, tokens=_prices.total(call.spent))
 
     def _charged(self, tokens: Tokens) -> Tokens:
+        if self._model.price:
+            return _prices.at_price(tokens, self._model.price)
         if tokens.usd or not (tokens.input or tokens.output) or not (prices := self._prices):
             return tokens
         return replace(tokens, usd=_prices.cost(prices, tokens))
@@ -209,6 +269,8 @@ class Remote:
 
                 headers = self._api.headers(key) | {name.lower(): text for name, text in self._model.headers.items()}
                 self._key, self._transport = key, Http(self._api, self._address[0], headers)
+                keys = [key, *self._other_keys]
+                self._server = (self._address[0].netloc, sha256(dump(keys)).digest())
         return self._transport
 
     def _load(self) -> None:
@@ -227,12 +289,14 @@ class Remote:
             raise Fault(f"there is no API key. Set {self._key_variables[0]}, or pass Model(..., api_key=)")
         return key
 
+    @property
+    def _other_keys(self) -> list[str]:
+        named = [*self._model.headers.items(), *parse_qsl(self._address[0].query)]
+        return [text.rpartition(" ")[2] for name, text in named if _SECRET_NAME.search(name)]
+
     def _cleaned(self, fault: Fault, transport: "Http | Sdk") -> str:
         """The fault's words, with no secret and no control code."""
-        url = self._address[0]
-        named = [*self._model.headers.items(), *parse_qsl(url.query)]
-        secrets = [text.rpartition(" ")[2] for name, text in named if _SECRET_NAME.search(name)]
-        secrets += [*transport.secrets, self._key]
+        secrets = [self._key, *self._other_keys, *transport.secrets, *_hosted.secrets(self._model.hosted, _SECRET_NAME)]
         said = str(fault)
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) > 5:  # anything shorter is a placeholder, and would be found inside ordinary words

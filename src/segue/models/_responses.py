@@ -1,6 +1,7 @@
 """OpenAI Responses. Nothing is stored at the server, so reasoning comes and goes encrypted."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 from msgspec import Raw
@@ -9,14 +10,20 @@ from .._kernel.messages import Message, Tokens
 from ._api import EMPTY, Api, Transcript, laid_out, legal_name
 from ._chat import function_of, json_schema_of
 from ._faults import cut_off, refused
+from ._hosted import readable
 from ._json import dump, given
 from ._media import Piece
-from ._protocol import OutputSpec, Request, ToolSpec
+from ._protocol import Citation, HostedUse, OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
-from ._reader import Finish, Json, Reader, Result, count
+from ._reader import BREAK, GAP, Finish, Json, Reader, Result, count
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_BREAK = "\n\n"
+_INCLUDED = {
+    "web_search": "web_search_call.action.sources",
+    "file_search": "file_search_call.results",
+    "code_interpreter": "code_interpreter_call.outputs",
+}
+_RESULTS = ("results", "outputs", "output", "error", "tools", "sources")
 
 
 class ResponsesReader(Reader):
@@ -40,7 +47,7 @@ class ResponsesReader(Reader):
                 self._gap = ""
         elif kind == "response.output_item.added":
             # Commentary is held back, since only the end shows whether an answer follows it.
-            self._aside, self._gap = _is_commentary(event["item"]), _BREAK if self.heard else ""
+            self._aside, self._gap = _is_commentary(event["item"]), BREAK if self.heard else ""
             self.reasoned = self.reasoned or event["item"].get("type") == "reasoning"
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
@@ -71,8 +78,16 @@ class ResponsesReader(Reader):
         finish: Finish = "refusal" if any(part["type"] == "refusal" for part in parts) else "stop"
         if response.get("status") == "incomplete":  # whatever the reason, the reply is not whole
             finish = self.finishes.get((response.get("incomplete_details") or {}).get("reason", ""), "length")
-        text = _BREAK.join(map(_text, answer))
-        return Result(text, self.calls, finish, _layout(items, answer), response.get("model"))
+        text = BREAK.join(map(_text, answer))
+        result = Result(text, self.calls, finish, _layout(items, answer), response.get("model"))
+        result.hosted = [(item.get("call_id") or item.get("id"), _use(item)) for item in items if _is_hosted(item)]
+        result.citations = [
+            Citation(note.get("url") or "", note.get("title") or note.get("filename") or note.get("file_id") or "")
+            for part in parts
+            for note in part.get("annotations") or ()
+            if note.get("type", "").endswith("citation")
+        ]
+        return result
 
     def tokens(self) -> Tokens:
         usage = (self._response or {}).get("usage")
@@ -83,6 +98,21 @@ class ResponsesReader(Reader):
             cache_written=count(usage, "input_tokens_details", "cache_write_tokens"),
             reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
         )
+
+
+def _is_hosted(item: Json) -> bool:
+    return bool(item["type"].endswith(("_call", "_output", "_list_tools")) and not item["type"].startswith("function"))
+
+
+def _use(item: Json) -> HostedUse:
+    # `result` is a generated image, which a reply has no place for.
+    fields = given(**item | (item.get("action") or {}))
+    results = {key: fields.pop(key) for key in _RESULTS if key in fields}
+    arguments = {
+        key: fields[key] for key in fields if key not in ("id", "call_id", "type", "status", "action", "result")
+    }
+    result = next(iter(results.values())) if len(results) == 1 else results
+    return HostedUse(item["type"].removesuffix("_output").removesuffix("_call"), arguments, readable(result))
 
 
 def _is_commentary(item: Json) -> bool:
@@ -96,7 +126,7 @@ def _text(message: Json) -> str:
 def _layout(items: list[Json], answer: list[Json]) -> list[Json]:
     """A reasoning item needs the item after it, by id, and an id needs its reasoning. So all go back, or none."""
     slots: list[Json] = []
-    whole = any(item["type"] == "reasoning" for item in items)
+    whole = any(item["type"] == "reasoning" or _is_hosted(item) for item in items)
     for item in items:
         known = given(id=item.get("id") or None, phase=item.get("phase"))
         if item["type"] == "reasoning":
@@ -107,7 +137,10 @@ def _layout(items: list[Json], answer: list[Json]) -> list[Json]:
         elif item["type"] == "function_call":
             slots.append({"call": True, "fields": known})
         elif any(item is each for each in answer):
-            slots.append({"text": len(_text(item)) + len(_BREAK) * (item is not answer[-1]), "fields": known})
+            slots.append({"text": len(_text(item)), "fields": known})
+            slots += [] if item is answer[-1] else [GAP | {"fields": {}}]
+        elif _is_hosted(item) and item["type"] != "image_generation_call":  # which only a stored response can refer to
+            slots.append({"fields": item})
         elif item["type"] == "message" and (text := _text(item)):
             slots.append({"fields": _message("assistant", text) | known})
         elif slots and _is_reasoning(slots[-1]):
@@ -116,7 +149,8 @@ def _layout(items: list[Json], answer: list[Json]) -> list[Json]:
         slots.pop()
     if whole:
         return slots
-    return [slot | {"fields": given(**slot["fields"] | {"id": None})} for slot in slots if not _is_reasoning(slot)]
+    slots = [slot for slot in slots if slot["fields"].get("type", "message") == "message"]
+    return [slot | {"fields": given(**slot["fields"] | {"id": None})} for slot in slots]
 
 
 def _is_reasoning(slot: Json) -> bool:
@@ -132,7 +166,7 @@ class Responses(Api):
         return "/responses"
 
     def tool(self, spec: ToolSpec) -> Json:
-        return {"type": "function", **function_of(spec, self.parameters(spec)), "strict": False}
+        return {"type": "function", "strict": False, **function_of(spec, self)}
 
     def output(self, spec: OutputSpec) -> Json | None:
         schema = json_schema_of(spec)
@@ -165,6 +199,12 @@ class Responses(Api):
                 items.append(_message("user", content or EMPTY))
         return items
 
+    @cached_property
+    def _included(self) -> list[str]:
+        kinds = [str(tool.get("type")) for tool in self.model.hosted]
+        results = [field for start, field in _INCLUDED.items() if any(kind.startswith(start) for kind in kinds)]
+        return ["reasoning.encrypted_content"] * self.quirks.encrypts_reasoning + results
+
     def settings(self, request: Request, tools: Raw | None, output: Json | None, transcript: Transcript) -> Json:
         body = given(
             model=self.name,
@@ -172,7 +212,7 @@ class Responses(Api):
             tools=tools,
             text=output,
             store=False,
-            include=["reasoning.encrypted_content"] if self.quirks.encrypts_reasoning else None,
+            include=self._included or None,
             reasoning=self.effort and {"effort": self.effort},
             max_output_tokens=self.max_tokens,
             temperature=self.temperature(self.thinking),

@@ -1,9 +1,10 @@
 """JSON Schemas as each API takes them. The runtime checks what comes back against the user's own schema."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ._json import dump
 
@@ -26,10 +27,14 @@ class Dialect(Struct, frozen=True):
     """Every value has a type, and every object lists all of its properties."""
     recursive: bool = True
     most_unions: int = 1000
+    optional: Literal["required", "null", "kept"] = "required"
+    """What becomes of a property that may be left out. The runtime reads a null argument as one that was."""
 
 
 OPENAI = Dialect(_SHAPE | _BOUNDS | {"exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
 ANTHROPIC = Dialect(_SHAPE, recursive=False, most_unions=16)
+OPENAI_TOOL = replace(OPENAI, optional="null")
+ANTHROPIC_TOOL = replace(ANTHROPIC, optional="kept")
 GEMINI = Dialect(_SHAPE | _BOUNDS | {"prefixItems", "additionalProperties"}, closed=False, recursive=False)
 
 
@@ -84,8 +89,27 @@ def _translated(schema: Any, dialect: Dialect, root: Schema | None) -> Schema:
     node = _described(node, [key for key in node if key not in kept])
     node = mapped(node, lambda child: _translated(child, dialect, root))
     if dialect.closed and "properties" in node:
-        node |= {"required": list(node["properties"]), "additionalProperties": False}
+        required = node.get("required", [])
+        if dialect.optional == "null":
+            properties = node["properties"].items()
+            node["properties"] = {key: each if key in required else _nullable(each) for key, each in properties}
+        node["required"] = required if dialect.optional == "kept" else list(node["properties"])
+        node["additionalProperties"] = False
     return node
+
+
+def _nullable(node: Schema) -> Schema:
+    takes_null = any("null" in _types(each) for each in (node, *node.get("anyOf", ())))
+    return node if takes_null else {"anyOf": [node, {"type": "null"}]}
+
+
+def looseness(schema: Schema) -> tuple[int, int]:
+    """How many optional properties and unions a schema has, which Anthropic limits."""
+    nodes = [schema]
+    for node in nodes:
+        mapped(node, nodes.append)
+    optional = sum(len(node.get("properties", ())) - len(node.get("required", ())) for node in nodes)
+    return optional, sum("anyOf" in node or len(_types(node)) > 1 for node in nodes)
 
 
 def _is_open(node: Schema) -> bool:
