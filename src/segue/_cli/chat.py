@@ -15,6 +15,7 @@ from .._kernel.events import Settlement
 from .._kernel.pauses import Pause
 from .._runtime.turn import Turn
 from .._terminal import counted, one_line
+from ..models._families import EXAMPLE
 from .deciding import answered
 from .driving import Driver, report, with_team
 from .options import EXIT_CODES, INTERRUPTED, App, By, ModelName, StorePath
@@ -100,7 +101,7 @@ class Chat:
         parts = [driver.hints.app, ", ".join(models), f"{'' if self._turn.seq else 'new '}conversation {self._chat.id}"]
         screen.line(one_line(" · ".join(filter(None, parts))), "bold")
         if driver.is_offline:
-            screen.line("offline is no language model. For one: SEGUE_MODEL=openai-chat:gpt-4.1-mini", "dim")
+            screen.line(f"offline is no language model. For one: SEGUE_MODEL={EXAMPLE}", "dim")
         if note or self._typed:
             screen.line(note or "/help lists the commands. Ctrl-D leaves.", "dim")
         self._openings = {str(number): text for number, text in enumerate(openings, 1)}
