@@ -1,5 +1,6 @@
 """From a model's name to its provider. Nothing here does I/O or loads an HTTP client."""
 
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -54,7 +55,7 @@ class Metered:
 
     async def reply(self, request: Request) -> Reply:
         model = self._model
-        gate = gate_for(id(self._provider), self.name, model.concurrency, model.per_minute)
+        gate = gate_for(id(self._provider), self.name, model.concurrency or sys.maxsize, model.per_minute)
         waited = await gate.enter(self.name)
         try:
             reply = await self._provider.reply(request)

@@ -2,6 +2,8 @@
 
 A gate admits calls in order. When the server answers 429, the gate narrows to the calls that are still in flight, since
 that is how many the server takes. It widens again by trying one more, and tries less often each time that this fails.
+A new gate opens in a few quick steps, so that a small server refuses only the first of a crowd, and the rest, who were
+told no delay, keep it busy.
 """
 
 import asyncio
@@ -11,6 +13,7 @@ from collections.abc import Hashable
 
 _MEMORY = 60.0
 """Seconds for which an answer shows that the server is serving, and after which an unused gate is forgotten."""
+_FIRST_LIMIT, _OPENING_FACTOR, _OPENING_SECONDS = 64, 4, 0.2
 _MOST_STRIKES = 3
 _MOST_PATIENCE = 64
 _SWEEP_EVERY = 256
@@ -19,7 +22,9 @@ _SWEEP_EVERY = 256
 class Gate:
     def __init__(self, concurrency: int | None, per_minute: float | None) -> None:
         self._loop = asyncio.get_running_loop()
-        self._most = self._limit = concurrency or math.inf
+        self._most = concurrency or math.inf
+        self._limit: float = concurrency or _FIRST_LIMIT
+        self._opening: asyncio.TimerHandle | None = None
         self._interval = 60 / per_minute if per_minute else 0.0
         self._pace = asyncio.Lock()
         self._next = self._used = self._loop.time()
@@ -90,6 +95,7 @@ class Gate:
             return False
         place = self._loop.create_future()
         (self._queue.appendleft if again else self._queue.append)(place)
+        self._open_soon()
         try:
             await place
         except asyncio.CancelledError:
@@ -98,8 +104,22 @@ class Gate:
             raise
         return True
 
+    def _open_soon(self) -> None:
+        if self._queue and self._limit < self._most and self._floor == math.inf and self._opening is None:
+            self._opening = self._loop.call_later(_OPENING_SECONDS, self._open)
+
+    def _open(self) -> None:
+        self._opening = None
+        if self._floor == math.inf:
+            self._limit *= _OPENING_FACTOR
+            self._admit()
+            self._open_soon()
+
     def _release(self) -> None:
         self._active -= 1
+        self._admit()
+
+    def _admit(self) -> None:
         while self._queue and self._active < self._limit:
             place = self._queue.popleft()
             if not place.cancelled():
