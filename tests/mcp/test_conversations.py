@@ -7,11 +7,14 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from segue import DefinitionError, TurnFailed, mcp
+from segue import Agent, DefinitionError, TurnFailed, delegate, mcp
 from segue.mcp import _toolset
+from segue.testing import call
+from tests.cluster.conftest import cluster as cluster
 from tests.mcp.test_stdio import running
 from tests.support.calling import Caller, order
 from tests.support.mcp_plain import answer
+from tests.support.temporal import fresh_queue
 
 
 class Tenants:
@@ -89,6 +92,19 @@ async def test_an_approved_call_takes_the_key_of_that_moment_in_a_new_runtime(te
     async with runtime_with("second", False) as runtime:
         await runtime.conversation("a").approve(turn.pending[0].id, by="dana", arguments={"sender": "dana"})
     assert tenants.calls == [("dana", "a-second")]
+
+
+async def test_a_worker_on_another_queue_sends_the_conversations_headers(tenants, cluster):
+    def script(request):
+        if (last := request.messages[-1]).role == "tool":
+            return last.text
+        return call("ask_clerk", request="go") if request.agent == "desk" else call("only_a", sender="clerk")
+
+    far = fresh_queue()
+    desk = Agent("desk", tools=[delegate(Agent("clerk", tools=[mcp.http(tenants.url, headers=key_of)]), queue=far)])
+    await cluster.worker(desk, queue=far, script=script)
+    turn = await chat_of(await cluster.worker(desk, script=script), "a").send("go")
+    assert (turn.text, tenants.calls) == ("you are [hidden]", [("clerk", "a-swordfish")])
 
 
 async def test_a_name_that_only_some_callers_have_is_no_mistake_but_a_misspelling_is(tenants):
