@@ -244,6 +244,7 @@ def test_one_server_serves_several_event_loops(ledger):
         (lambda: mcp.stdio("x", env={"KEY": None}), "is that set"),
         (lambda: mcp.stdio("x", aproval=True), "Did you mean 'approval'"),
         (lambda: mcp.stdio("x", timeout=0), "above 0"),
+        (lambda: mcp.stdio("x", on_message="keep"), "on_message=.keep. must be"),
         (lambda: mcp.stdio("x", include=3), "list of its tools' names"),
         (lambda: mcp.http("localhost:8000?key=hunter2"), "takes a URL"),
         (lambda: mcp.http("http://127.0.0.1/mcp", headers={"A": "hunter2\nB: c"}), "one line"),
