@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,15 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("SEGUE_TEST_COMPLETE") and "public test data" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"this test may not be skipped here: {report.longrepr}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says how many tests were skipped for each reason. A file that was skipped whole never gave its count."""
+    skips = Counter(
+        (report.longrepr[2].removeprefix("Skipped: "), "file" if report.when == "collect" else "test")
+        for report in terminalreporter.stats.get("skipped", [])
+    )
+    if skips:
+        terminalreporter.section("skipped")
+    for (reason, unit), count in skips.most_common():
+        terminalreporter.line(f"{count} {unit}{'s' * (count != 1)}: {reason}")

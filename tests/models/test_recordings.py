@@ -17,12 +17,16 @@ WIRE = Path(__file__).parents[3] / "shared" / "data" / "wire"
 CASES = json.loads((WIRE / "index.json").read_bytes())["cases"] if WIRE.is_dir() else []
 PREFIXES = {"openai_chat": "openai-chat", "openai_responses": "openai"}
 LENGTH = ("length", "max_tokens", "MAX_TOKENS", "incomplete:max_output_tokens")
-if not WIRE.is_dir():  # Before collection, or the tests would be skipped for having no cases.
-    pytest.skip("the public test data is not in ../shared/data", allow_module_level=True)
+pytestmark = pytest.mark.skipif(not WIRE.is_dir(), reason="the public test data is not in ../shared/data")
 
 
-def cases(wanted=lambda case: True):
-    return pytest.mark.parametrize("case", [pytest.param(case, id=case["file"]) for case in CASES if wanted(case)])
+def cases(count, wanted):
+    """The count is written out, so that a run without the data can say how many tests it skipped."""
+    if not CASES:
+        return pytest.mark.parametrize("case", range(count))
+    chosen = [pytest.param(case, id=case["file"]) for case in CASES if wanted(case)]
+    assert len(chosen) == count
+    return pytest.mark.parametrize("case", chosen)
 
 
 def recorded(case):
@@ -58,7 +62,7 @@ def test_every_recording_is_here():
     assert len(CASES) == 56
 
 
-@cases(lambda case: "error" not in case["expected"])
+@cases(42, lambda case: "error" not in case["expected"])
 @pytest.mark.parametrize("listening", [False, True])
 async def test_a_reply_is_read_as_what_it_is_whichever_was_asked_for(server, case, listening):
     expected, heard = case["expected"], []
@@ -83,7 +87,7 @@ async def test_a_reply_is_read_as_what_it_is_whichever_was_asked_for(server, cas
     assert reply.tokens.reasoning == usage["reasoning"] or expected["usage"].get("reasoning") is None
 
 
-@cases(lambda case: "error" in case["expected"])
+@cases(14, lambda case: "error" in case["expected"])
 async def test_an_error_keeps_the_providers_own_words(server, case):
     server.script = lambda seen: recorded(case)
     if "tool_use_failed" in recorded(case).body.decode():
@@ -97,7 +101,7 @@ async def test_an_error_keeps_the_providers_own_words(server, case):
     assert case["status"] in (200, caught.value.status)
 
 
-@cases(lambda case: case["status"] == 200)
+@cases(44, lambda case: case["status"] == 200)
 def test_bytes_may_be_split_anywhere(case):
     body = recorded(case).body
     whole = read(case, [body])
@@ -109,7 +113,7 @@ def test_bytes_may_be_split_anywhere(case):
         assert read(case, [other[at : at + 2] for at in range(0, len(other), 2)]) == whole
 
 
-@cases(lambda case: "error" not in case["expected"])
+@cases(42, lambda case: "error" not in case["expected"])
 def test_a_reply_that_is_cut_off_is_a_failure(case):
     body = recorded(case).body.rstrip()
     whole = read(case, [body])
@@ -121,9 +125,10 @@ def test_a_reply_that_is_cut_off_is_a_failure(case):
 
 
 @cases(
+    10,
     lambda case: (
         case["expected"].get("tool_calls") and (case["expected"]["signatures"] or case["expected"]["reasoning"])
-    )
+    ),
 )
 async def test_recorded_reasoning_goes_back_unchanged_and_to_its_maker_alone(server, case):
     quirks = {"quirks": "ollama"} if "ollama" in case["file"] else {}
