@@ -1,8 +1,8 @@
-"""The chart: a panel for each row that has a target, with a dot for each runtime on a log scale."""
+"""The chart: a panel for each row that every runtime has, with a dot for each runtime on a log scale."""
 
 from math import ceil, floor, log10
 
-from .report import TARGETS, Results, medians, shown
+from .report import Results, medians, shown
 from .rounds import Rounds, Row
 
 WIDTH, HEIGHT = 430, 215
@@ -19,10 +19,10 @@ text { font: 12px system-ui, sans-serif; fill: currentColor }
 line { stroke: currentColor; stroke-width: 2 }
 circle { fill: currentColor }
 .title { font-size: 14px; font-weight: 600 }
-.axis, .floor { color: var(--faint) }
+.axis, .baseline { color: var(--faint) }
 .axis text { font-size: 11px }
 .axis line { stroke: var(--grid); stroke-width: 1 }
-.floor circle { fill: var(--paper); stroke: currentColor; stroke-width: 1.5 }
+.baseline circle { fill: var(--paper); stroke: currentColor; stroke-width: 1.5 }
 .segue { color: var(--ours) }
 .segue text { font-weight: 700 }
 """
@@ -61,7 +61,7 @@ def _panel(title: str, rounds: Rounds) -> list[str]:
 
 
 def draw(results: Results, rows: dict[str, Row]) -> str:
-    keys = [target.row for target in TARGETS if target.figure == "cpu" and target.times and target.row in results]
+    keys = [key for key in results if key != "by_hand"]
     width, height = 2 * WIDTH, HEIGHT * ceil(len(keys) / 2) + 20
     note = "CPU time on a log scale: further left is better. A dot is the median, and its line spans the rounds."
     parts = [

@@ -1,13 +1,15 @@
-"""From rounds to verdicts and tables."""
+"""From rounds to tables."""
 
 import os
 import platform
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from math import floor, log10
 from pathlib import Path
 from statistics import median
+from textwrap import fill
 
 from .environments import PEERS, Failed, versions
 from .rounds import Rounds, Row
@@ -16,57 +18,36 @@ Results = dict[str, Rounds]
 """By row."""
 START, END = "<!-- measured -->", "<!-- /measured -->"
 _LABELS = {"cpu": "", "memory": ": peak memory", "growth": ": last turn over turn 10", "disk": ": on disk"}
+_FURTHER = {"crowd": ["memory"], "turns": ["growth", "disk"]}
+"""What is reported of a row beside its CPU."""
 
 
 @dataclass(frozen=True)
-class Target:
-    row: str
-    figure: str = "cpu"
-    times: float | None = None
-    """The best peer's figure is at least so many times segue's."""
-    limit: float | None = None
-    """segue's figure is at most this."""
-
-
-TARGETS = [
-    Target("handoff", times=25),
-    Target("by_hand"),
-    Target("fanout", times=10),
-    Target("crowd", times=10),
-    Target("crowd", "memory", times=1),
-    Target("turns", times=15),
-    Target("turns", "growth", limit=1.5),
-    Target("turns", "disk", limit=2e6),
-    Target("http", times=10),
-    Target("startup", times=1),
-]
-
-
-@dataclass(frozen=True)
-class Verdict:
+class Comparison:
     ours: float
-    best: str | None
-    theirs: float | None
-    ratio: float | None
-    met: bool | None
-    """None where there is no target, or no peer to compare with."""
+    best: str
+    theirs: float
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
 
 
 def medians(rounds: Rounds, figure: str = "cpu") -> dict[str, float]:
     return {name: median(figures[figure] for figures in each) for name, each in rounds.items()}
 
 
-def judge(target: Target, rounds: Rounds) -> Verdict:
-    figures = medians(rounds, target.figure)
-    ours = figures["segue"]
+def compare(rounds: Rounds, figure: str = "cpu") -> Comparison | None:
+    """segue beside its best peer, if any peer ran."""
+    figures = medians(rounds, figure)
     best = min((name for name in figures if name in PEERS), key=figures.__getitem__, default=None)
-    ratio = figures[best] / ours if best else None
-    met = None
-    if target.limit is not None:
-        met = ours <= target.limit
-    elif target.times is not None and ratio is not None:
-        met = ratio >= target.times
-    return Verdict(ours, best, figures.get(best), ratio, met)
+    return Comparison(figures["segue"], best, figures[best]) if best else None
+
+
+def _figures(results: Results, rows: dict[str, Row]) -> Iterator[tuple[str, Rounds, str]]:
+    for key, rounds in results.items():
+        for figure in ("cpu", *_FURTHER.get(key, [])):
+            yield rows[key].title + _LABELS[figure], rounds, figure
 
 
 def _digits(number: float) -> str:
@@ -86,15 +67,9 @@ def shown(value: float, figure: str = "cpu") -> str:
 
 
 def times(ratio: float) -> str:
-    """Rounded down, so that a near miss never reads as the target."""
+    """Rounded down, so that a lead is never overstated."""
     places = 1 if ratio >= 1 else 2
     return f"{floor(ratio * 10**places + 1e-9) / 10**places:.{places}f}×"
-
-
-def _wanted(target: Target) -> str:
-    if target.limit is not None:
-        return f"at most {shown(target.limit, target.figure)}"
-    return "none" if target.times is None else "the lowest" if target.times == 1 else f"{target.times:g}×"
 
 
 def _table(lines: list[list[str]]) -> str:
@@ -103,14 +78,12 @@ def _table(lines: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def verdicts(results: Results, rows: dict[str, Row]) -> str:
-    lines = [["Work", "segue", "Best peer", "Peer over segue", "Target", "Met"]]
-    for target in (target for target in TARGETS if target.row in results):
-        verdict = judge(target, results[target.row])
-        peer = [f"{shown(verdict.theirs, target.figure)}, {verdict.best}", times(verdict.ratio)] if verdict.best else []
-        met = {True: "yes", False: "**no**", None: "–"}[verdict.met]
-        title = rows[target.row].title + _LABELS[target.figure]
-        lines.append([title, shown(verdict.ours, target.figure), *(peer or ["–", "–"]), _wanted(target), met])
+def summary(results: Results, rows: dict[str, Row]) -> str:
+    lines = [["Work", "segue", "Best peer", "Peer over segue"]]
+    for title, rounds, figure in _figures(results, rows):
+        found = compare(rounds, figure)
+        peer = [f"{shown(found.theirs, figure)}, {found.best}", times(found.ratio)] if found else ["–", "–"]
+        lines.append([title, shown(medians(rounds, figure)["segue"], figure), *peer])
     return _table(lines)
 
 
@@ -126,12 +99,11 @@ def _cell(values: list[float], figure: str) -> str:
 
 
 def details(results: Results, rows: dict[str, Row]) -> str:
-    names = [name for name in ("segue", "floor", *PEERS) if any(name in rounds for rounds in results.values())]
+    names = [name for name in ("segue", "baseline", *PEERS) if any(name in rounds for rounds in results.values())]
     lines = [["Work", *names]]
-    for target in (target for target in TARGETS if target.row in results):
-        rounds, figure = results[target.row], target.figure
+    for title, rounds, figure in _figures(results, rows):
         cells = [_cell([figures[figure] for figures in rounds.get(name, [])], figure) for name in names]
-        lines.append([rows[target.row].title + _LABELS[figure], *cells])
+        lines.append([title, *cells])
     return _table(lines)
 
 
@@ -145,18 +117,34 @@ def machine() -> str:
     )
 
 
-def page(old: str, results: Results, rows: dict[str, Row]) -> str:
-    """The docs page, with what lies between its markers written anew."""
+def _between_markers(old: str, parts: list[str]) -> str:
     before, started, rest = old.partition(START)
     _, ended, after = rest.partition(END)
     if not (started and ended):
-        raise Failed(f"the page needs {START} and then {END}, for the tables to go between.")
+        raise Failed(f"the page needs {START} and then {END}, for the figures to go between.")
+    return "\n\n".join([before + START, *parts, END + after])
+
+
+def readme(old: str, results: Results) -> str:
+    """The README, with the figures between its markers written anew."""
+    own, by_hand = compare(results["handoff"]), compare(results["by_hand"])
+    assert own and by_hand, "only a whole run is written"
+    text = (
+        f"A handoff with a tool call takes {shown(own.ours)} of CPU, journal included. The best of {len(PEERS)} other "
+        f"frameworks takes {times(own.ratio)} that with its own handoff, and the best that is wired by hand takes "
+        f"{times(by_hand.ratio)}."
+    )
+    return _between_markers(old, [fill(text, 120)])
+
+
+def page(old: str, results: Results, rows: dict[str, Row]) -> str:
+    """The docs page, with what lies between its markers written anew."""
     parts = [
-        verdicts(results, rows),
+        summary(results, rows),
         "![CPU time of each runtime on each kind of work, on a log scale](images/performance.svg)",
         "Each runtime's median, with the least and the most CPU of its `n` rounds:",
         details(results, rows),
         f"Hardware: {machine()}.",
         f"Versions: segue {version('segue')}; {'; '.join(map(versions, PEERS))}.",
     ]
-    return "\n\n".join([before + START, *parts, END + after])
+    return _between_markers(old, parts)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.peers import environments, rounds
-from benchmarks.peers.runtimes import floor, segue
+from benchmarks.peers.runtimes import baseline, segue
 from benchmarks.peers.script import FOUND, padded
 from benchmarks.peers.workloads import WORKLOADS
 
@@ -19,7 +19,7 @@ async def one_round(row, runtime):
         return await anext(figures)
 
 
-@pytest.mark.parametrize("runtime", [segue, floor], ids=["segue", "floor"])
+@pytest.mark.parametrize("runtime", [segue, baseline], ids=["segue", "baseline"])
 @pytest.mark.parametrize("row", rounds.rows())
 async def test_a_workload_reaches_its_outcome(row, runtime):
     figures = await one_round(row, runtime)
@@ -40,9 +40,9 @@ async def test_the_right_answer_without_the_calls_is_refused(row):
 async def test_a_runtime_that_drops_history_is_refused(row):
     @asynccontextmanager
     async def stored(script, path):
-        yield lambda text: floor._turn(script, "billing", [], text)
+        yield lambda text: baseline._turn(script, "billing", [], text)
 
-    forgetful = SimpleNamespace(stored=stored, remote=lambda script, url, history: floor.remote(script, url, []))
+    forgetful = SimpleNamespace(stored=stored, remote=lambda script, url, history: baseline.remote(script, url, []))
     with pytest.raises(AssertionError, match="the work went wrong"):
         await one_round(row, forgetful)
 
@@ -55,14 +55,14 @@ def test_messages_have_200_characters():
 def test_rounds_go_on_until_patience_ends(monkeypatch, fresh, patience, count):
     monkeypatch.setattr(rounds, "PATIENCE", patience)
     measured = rounds.measure(
-        "handoff", rounds.Row("Handoff", 2, 1, fresh), {"floor": environments.interpreter("floor")}
+        "handoff", rounds.Row("Handoff", 2, 1, fresh), {"baseline": environments.interpreter("baseline")}
     )
-    assert len(measured["floor"]) == count
+    assert len(measured["baseline"]) == count
 
 
 def test_a_process_that_dies_fails_the_run():
     with pytest.raises(environments.Failed, match="absent failed in the row handoff"):
-        rounds.measure("handoff", rounds.Row("Handoff", 1), {"absent": environments.interpreter("floor")})
+        rounds.measure("handoff", rounds.Row("Handoff", 1), {"absent": environments.interpreter("baseline")})
 
 
 def test_a_measured_process_inherits_no_vendors_variables(monkeypatch):
