@@ -22,7 +22,7 @@ Menu = list[dict[str, object]]
 
 def for_the_site(text: str) -> str:
     """Respells the two things that GitHub reads and Python-Markdown does not: a fence's label, and `\\|` in a cell."""
-    text = re.sub(r"^(```\w+) .*$", r"\1", text, flags=re.MULTILINE)
+    text = re.sub(r"^(```\w+) (no-)?run$", r"\1", text, flags=re.MULTILINE)
     return re.sub(r"(?m)^\|.*", lambda row: CODE.sub(lambda code: code[0].replace("\\|", "|"), row[0]), text)
 
 
