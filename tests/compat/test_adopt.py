@@ -9,6 +9,7 @@ import pytest
 from agents import Agent, ModelSettings, function_tool, handoff
 from agents.extensions.handoff_filters import remove_all_tools
 from agents.sandbox import SandboxAgent
+from agents.testing import ScriptedModel
 from openai.types.shared import Reasoning
 
 import segue
@@ -42,9 +43,14 @@ class Dynamic(Agent):
 REFUSED = {
     "hooks": {"hooks": agents.AgentHooks()},
     "prompt": {"prompt": {"id": "p"}},
-    "mcp_servers": {"mcp_servers": [object()]},
-    "mcp_config": {"mcp_config": {"convert_schemas_to_strict": True}},
-    "the tool WebSearchTool": {"tools": [agents.WebSearchTool()]},
+    "the tool ImageGenerationTool": {"tools": [agents.ImageGenerationTool({"type": "image_generation"})]},
+    "the tool ShellTool": {"tools": [agents.ShellTool(executor=print)]},
+    "the tool HostedMCPTool with approvals": {"tools": [agents.HostedMCPTool({"type": "mcp", "server_label": "s"})]},
+    "the hosted tool web_search": {"model": "anthropic:claude-haiku-4-5", "tools": [agents.WebSearchTool()]},
+    "search_content_types": {"tools": [agents.WebSearchTool(search_content_types=["image"])]},
+    "response_include": tuned(response_include=["message.output_text.logprobs"]),
+    "beside other tools": {"tools": [agents.WebSearchTool(), lookup], **tuned(tool_choice="web_search")},
+    "timeout": {"model": ScriptedModel(), "model_settings": ModelSettings(timeout=1)},
     "defer_loading": {"tools": [function_tool(broken, defer_loading=True)]},
     "custom_data_extractor": {"tools": [function_tool(broken, custom_data_extractor=print)]},
     "tool_namespace": {"tools": agents.tool_namespace(name="n", description="d", tools=[lookup])},
@@ -63,7 +69,7 @@ REFUSED = {
     "a str in handoffs": {"handoffs": ["B"]},
     "a second agent of this name": {"handoffs": [Agent("A")]},
     "Dynamic.get_all_tools": {"handoffs": [Dynamic("B")]},
-    "the model 'litellm/x/y'": {"model": "litellm/x/y"},
+    "the model 'unknown/x/y'": {"model": "unknown/x/y"},
     "top_logprobs": tuned(top_logprobs=2),
     "frequency_penalty": tuned(frequency_penalty=1),
     "policy": tuned(retry=agents.ModelRetrySettings(policy=print)),

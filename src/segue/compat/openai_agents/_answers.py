@@ -9,7 +9,9 @@ from agents.items import ToolCallOutputItem
 
 from ..._kernel.content import text_of
 from ..._kernel.errors import DefinitionError
+from ..._kernel.events import Decided
 from ..._kernel.frames import Call
+from ..._kernel.messages import MOVES
 from ..._team.agents import is_model
 from ..._team.context import Context
 from ..._team.guards import Block, Check, Guard, Stage
@@ -18,10 +20,12 @@ from ..._team.signatures import awaited
 from ..._team.tools import Tool
 from ..._team.values import OutputType, from_content, output_type, plain
 from ...models._protocol import OutputSpec
-from ._context import frame_of, run_context
+from ._context import frame_of, report, run_context
 from ._items import to_sdk
 from ._refusals import Refusals
 from ._workers import worker_of
+
+_OVERRULED = {"rejected": agents.tool.DEFAULT_APPROVAL_REJECTION_MESSAGE, "did_not_happen": "The tool did not run."}
 
 
 class _Schema(OutputType):
@@ -77,6 +81,7 @@ def _guard(stage: Stage, guardrail: Any, agent: Any, output: OutputType | None) 
         elif len(parts := to_sdk(check.parts)) > 1 or any("text" not in part for part in parts):
             subject = [{"role": "user", "content": parts}]
         ruling = await awaited(guardrail.guardrail_function(run_context(check.context), agent, subject))
+        report(check.context, guardrail, ruling.tripwire_triggered, ruling.output_info)
         return Block(f"The {stage} was blocked by guardrail {name!r}.") if ruling.tripwire_triggered else None
 
     guard.__name__ = name = guardrail.get_name()
@@ -90,8 +95,13 @@ def answer_of(agent: Any, output: OutputType | None) -> Callable[[Context], Awai
     tools = {legal(t.name): (t, _result_type(t)) for t in agent.tools if isinstance(t, agents.FunctionTool)}
 
     async def answer(context: Context) -> str | None:
-        calls = [call for call in frame_of(context).batch or () if call.name in tools and not call.problem]
-        results = [_result(call, agent, *tools[call.name]) for call in calls]
+        calls = [call for call in frame_of(context).batch or () if call.kind not in MOVES and not call.problem]
+        if agent.mcp_servers and any(call.name not in tools for call in calls):
+            served = {legal(t.name): (t, None) for t in await agent.get_mcp_tools(run_context(context))}
+        else:
+            served = {}
+        known, overruled = {**served, **tools}, await _overruled(context, calls)
+        results = [_result(call, agent, *known[call.name], overruled) for call in calls if call.name in known]
         if callable(behavior) and results:
             ruling = await awaited(behavior(run_context(context), results))
             finals = [ruling.final_output] if ruling.is_final_output else []
@@ -103,19 +113,30 @@ def answer_of(agent: Any, output: OutputType | None) -> Callable[[Context], Awai
     return answer
 
 
+async def _overruled(context: Context, calls: list[Call]) -> dict[str, str]:
+    """The runtime's own words for a person's decision name that person, and so must not become the answer."""
+    if not any(call.result and call.result.error for call in calls):
+        return {}
+    verdicts = {event.call: event.verdict for event in await context.events() if isinstance(event, Decided)}
+    return {call: _OVERRULED[verdict] for call, verdict in verdicts.items() if verdict in _OVERRULED}
+
+
 def _result_type(tool: Any) -> OutputType | None:
     if (worker := worker_of(tool)) is not None:
         return output_of(worker)
     return Tool(tool.__wrapped__)._output if hasattr(tool, "__wrapped__") else None
 
 
-def _result(call: Call, agent: Any, tool: Any, kind: OutputType | None) -> agents.FunctionToolResult:
+def _result(
+    call: Call, agent: Any, tool: Any, kind: OutputType | None, overruled: dict[str, str]
+) -> agents.FunctionToolResult:
     """The value comes from the journal, so it is the same in the process that ran the tool and in a later one."""
     result = call.result
     assert result is not None
     typed = not result.error and (result.json or call.kind == "delegate")
-    value = from_content(text_of(result.content), result.json, kind if typed else None)
-    raw: Any = {"type": "function_call_output", "call_id": call.id, "output": to_sdk(result.content)}
+    content = overruled.get(call.id, result.content)
+    value = from_content(text_of(content), result.json, kind if typed else None)
+    raw: Any = {"type": "function_call_output", "call_id": call.id, "output": to_sdk(content)}
     return agents.FunctionToolResult(tool, value, ToolCallOutputItem(agent, raw, value))
 
 

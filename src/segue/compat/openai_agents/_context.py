@@ -7,12 +7,14 @@ from agents import RunContextWrapper, Usage
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
+from ..._kernel.errors import SegueError
 from ..._kernel.frames import Call, Frame
 from ..._runtime.lookup import link_of
 from ..._runtime.run import Run
 from ..._team.context import Context
 from ..._team.signatures import awaited
 from ..._team.tools import Condition
+from ..._team.values import plain
 from ._items import input_item
 
 
@@ -46,6 +48,21 @@ def condition(is_enabled: Any, agent: Any) -> Condition | None:
         return bool(await awaited(is_enabled(run_context(context), agent)) if callable(is_enabled) else is_enabled)
 
     return when
+
+
+def report(context: Context, guardrail: Any, tripped: bool, info: Any) -> None:
+    """Put a guardrail's `output_info` in the journal and the stream, since there is no exception to carry it."""
+    if info is not None:
+        with_info = {"name": guardrail.get_name(), "tripwire_triggered": bool(tripped), "output_info": as_value(info)}
+        context.emit("guardrail", with_info)
+
+
+def as_value(output: Any) -> Any:
+    """JSON where that is possible, from which any process can rebuild it, and otherwise text."""
+    try:
+        return plain(output, "the result")
+    except SegueError:
+        return str(output)
 
 
 def _facts(context: Context) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Content in the form of the Responses API, which is the SDK's, and back."""
 
 import base64
+import json
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._kernel.content import Content, File, Image, Media, Part, Text
@@ -12,6 +13,25 @@ from ..._kernel.messages import Message
 
 def input_item(message: Message) -> dict[str, Any]:
     return {"role": "user", "content": to_sdk(message.content)}
+
+
+def input_items(messages: Sequence[Message], source: str = "") -> list[Any]:
+    """A request's messages. Reasoning goes back only to the model named `source`, which wrote it."""
+    items: list[Any] = []
+    for message in messages:
+        if message.role == "tool":
+            items.append(
+                {"type": "function_call_output", "call_id": message.call_id, "output": to_sdk(message.content)}
+            )
+            continue
+        if message.opaque is not None and message.opaque.source == source:
+            items += message.opaque.data
+        if message.content:
+            items.append({"role": message.role, "content": to_sdk(message.content)})
+        for call in message.calls:
+            arguments = json.dumps(call.arguments, ensure_ascii=False)
+            items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
+    return items
 
 
 def to_sdk(content: Content) -> Any:
@@ -25,7 +45,8 @@ def _sdk_part(part: Part) -> dict[str, Any]:
     kind, field = ("input_image", "image_url") if isinstance(part, Image) else ("input_file", "file_data")
     if not part.data:
         return {"type": kind, "file_id": part.digest}
-    return {"type": kind, field: f"data:{part.media_type};base64,{base64.b64encode(part.data).decode()}"}
+    named = {"filename": part.name} if isinstance(part, File) and part.name else {}
+    return {"type": kind, **named, field: f"data:{part.media_type};base64,{base64.b64encode(part.data).decode()}"}
 
 
 def from_sdk(content: Any, stored: Mapping[str, Image | File]) -> Content:

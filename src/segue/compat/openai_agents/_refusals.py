@@ -11,7 +11,6 @@ from ..._kernel.errors import DefinitionError
 _INSTEAD = {
     "hooks": "Use Runtime(observers=[...]).",
     "prompt": "Put the stored prompt's text in instructions=.",
-    "mcp_servers": "Use segue.mcp.stdio or segue.mcp.http in a segue Agent's tools=.",
     "on_stream": "chat.stream() has the events of every worker.",
     "custom_output_extractor": "Give the worker an output_type.",
     "run_config": "Set the model and its settings on the worker itself.",

@@ -3,6 +3,7 @@
 from typing import Any
 
 import agents
+from agents.mcp import MCPUtil
 
 from ..._kernel.errors import DefinitionError
 from ..._team.agents import Agent
@@ -12,12 +13,13 @@ from ._context import run_context
 from ._handoffs import Handoff
 from ._models import model_of
 from ._refusals import Refusals
+from ._servers import Connections, Servers
 from ._tools import function_tool
 from ._workers import delegate, worker_of
 
 _CARRIED = (
     "name", "handoff_description", "instructions", "tools", "handoffs", "model", "model_settings", "output_type",
-    "input_guardrails", "output_guardrails", "tool_use_behavior", "reset_tool_choice",
+    "input_guardrails", "output_guardrails", "tool_use_behavior", "reset_tool_choice", "mcp_servers", "mcp_config",
 )  # fmt: skip
 _NEVER_CALLED = ("get_all_tools", "get_mcp_tools", "get_prompt")
 
@@ -43,6 +45,7 @@ class _Adoption:
     def __init__(self, root: Any, sticky: bool) -> None:
         self._sticky = sticky
         self._refusals = Refusals()
+        self._connections = Connections()
         self._team: dict[str, Any] = {}
         self._handoffs: dict[str, list[Handoff]] = {}
         self._adopted: dict[str, Agent] = {}
@@ -84,7 +87,9 @@ class _Adoption:
             return await agent.get_system_prompt(run_context(context)) or ""
 
         fixed = not callable(agent.instructions) and type(agent).get_system_prompt is agents.Agent.get_system_prompt
-        tools = [self._tool(tool, agent) for tool in _once(agent.tools)]
+        tools = [self._tool(tool, agent) for tool in _once(agent.tools) if isinstance(tool, agents.FunctionTool)]
+        if agent.mcp_servers:
+            tools.append(Servers(agent, self._connections))
         for each in self._handoffs[agent.name]:
             tools.append(each.edge(self._target(each.target), self._team, self._sticky, self._any_filters))
         return Agent(
@@ -99,10 +104,7 @@ class _Adoption:
         )
 
     def _tool(self, tool: Any, agent: Any) -> Any:
-        if not isinstance(tool, agents.FunctionTool):
-            self._about(agent).add(f"the tool {type(tool).__name__}", "Only function tools and agents as tools are.")
-            return None
         refusals = self._about(agent).within(f"tool {tool.name!r}")
         if (worker := worker_of(tool)) is not None:
             return delegate(tool, self._target(worker), agent, refusals)
-        return function_tool(tool, agent, refusals)
+        return function_tool(MCPUtil._apply_agent_approval_policy(tool, agent), agent, refusals)

@@ -8,15 +8,13 @@ from typing import Any
 
 import agents
 from agents import tool as sdk
-from agents.tool_context import ToolContext
 
-from ..._kernel.errors import FatalToolError, SegueError, ToolError, describe
+from ..._kernel.errors import FatalToolError, ToolError, describe
 from ..._kernel.writes import Data, copied
 from ..._team.context import Context
 from ..._team.signatures import SchemaArguments, awaited
 from ..._team.tools import Condition, Tool
-from ..._team.values import plain
-from ._context import arguments_of, condition, run_context, tool_context
+from ._context import arguments_of, as_value, condition, report, run_context, tool_context
 from ._items import from_sdk
 from ._refusals import Refusals, captured
 
@@ -24,7 +22,7 @@ SHARED = ("name", "description", "params_json_schema", "on_invoke_tool", "strict
           "needs_approval")  # fmt: skip
 _CARRIED = (*SHARED, "tool_input_guardrails", "tool_output_guardrails", "timeout_seconds", "timeout_behavior",
             "timeout_error_function")  # fmt: skip
-_MARKS = {"_tool_namespace": "tool_namespace", "_is_codex_tool": "codex_tool", "_mcp_tool_binding": "mcp_servers"}
+_MARKS = {"_tool_namespace": "tool_namespace", "_is_codex_tool": "codex_tool"}
 
 
 def refuse_rest(tool: Any, carried: tuple[str, ...], refusals: Refusals) -> None:
@@ -90,7 +88,7 @@ def function_tool(tool: Any, agent: Any, refusals: Refusals) -> Tool:
 
     async def run(segue_context: Context, /, **_: Any) -> Any:
         try:
-            return await _call(watched, agent, tool_context(segue_context, agent))
+            return await _call(watched, agent, segue_context)
         except ToolError:
             raise
         except Exception as error:
@@ -122,30 +120,25 @@ class _Failure(str):
     """What the model is told of an exception."""
 
 
-async def _call(tool: Any, agent: Any, context: ToolContext[Any]) -> Any:
-    await _screen(tool.tool_input_guardrails, agents.ToolInputGuardrailData(context, agent))
+async def _call(tool: Any, agent: Any, own: Context) -> Any:
+    context = tool_context(own, agent)
+    await _screen(tool.tool_input_guardrails, agents.ToolInputGuardrailData(context, agent), own)
     output = await sdk.invoke_function_tool(function_tool=tool, context=context, arguments=context.tool_arguments)
-    await _screen(tool.tool_output_guardrails, agents.ToolOutputGuardrailData(context, agent, output))
+    await _screen(tool.tool_output_guardrails, agents.ToolOutputGuardrailData(context, agent, output), own)
     if isinstance(output, _Failure):
         raise ToolError(str(output))
     assert context.tool_call is not None
     shown = agents.ItemHelpers.tool_call_output_item(context.tool_call, output)["output"]
     if isinstance(shown, str) and agent.tool_use_behavior != "run_llm_again" and not isinstance(output, str):
-        return _as_value(output)
+        return as_value(output)  # it may become the answer
     return from_sdk(shown, {})
 
 
-def _as_value(output: Any) -> Any:
-    """A result that may become the answer is stored as JSON, from which any process can rebuild it."""
-    try:
-        return plain(output, "the result")
-    except SegueError:
-        return str(output)
-
-
-async def _screen(guardrails: Any, data: Any) -> None:
+async def _screen(guardrails: Any, data: Any, context: Context) -> None:
     for guardrail in guardrails or ():
-        behavior = (await guardrail.run(data)).behavior
+        ruling = await guardrail.run(data)
+        behavior = ruling.behavior
+        report(context, guardrail, behavior["type"] != "allow", ruling.output_info)
         if behavior["type"] == "reject_content":
             raise ToolError(behavior["message"])
         if behavior["type"] != "allow":
