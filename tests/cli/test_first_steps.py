@@ -39,6 +39,13 @@ def test_the_demo_runs_on_the_model_that_the_variable_names(embeddings):
     assert (result.code, "│ Hello." in result.out, "offline" in result.out) == (0, True, False)
 
 
+def test_the_sample_is_played_to_its_end_on_a_model_that_never_stops_calling(embeddings):
+    with ModelServer(lambda seen: [("list_bookings", {})]) as server:
+        result = spawn("demo", env=server.environment | {"SEGUE_MODEL": "openai-chat:small"})
+    assert (result.code, travel.SAMPLE[-1] in result.out) == (4, True)
+    assert len(server.requests) == 8 * len(travel.SAMPLE)
+
+
 def test_in_a_terminal_the_demo_is_a_chat_with_openings(embeddings):
     with Terminal("demo") as terminal:
         assert f"1  {travel.OPENINGS[0]}" in terminal.expect("[desk] you: ")

@@ -7,14 +7,19 @@ from typing import Annotated
 import typer
 
 from .. import _embedding
+from .._kernel.budget import Budget
 from .._team.names import did_you_mean
 from ..examples import NAMES
+from . import apps
 from .chat import Chat
-from .driving import with_team
-from .options import ModelName, StorePath
+from .driving import Driver
+from .hints import Hints
+from .options import DEFAULT_MODEL, ModelName, StorePath
 from .reading import at_terminal
 
 REVIEWER = "sample reviewer"
+SAMPLE_BUDGET = Budget(model_calls=8, seconds=120)
+"""For each of a sample's turns. Every call is approved and nobody watches, so a weak model could go on for ever."""
 
 
 def demo(
@@ -28,11 +33,13 @@ def demo(
         raise typer.BadParameter(f"there is no example {name!r}.{did_you_mean(name, NAMES)} Use {', '.join(NAMES)}.")
     if name == "aml":
         raise typer.BadParameter("aml has options of its own, which go after its name: segue demo aml --help")
-    with with_team(name, model, store, create=True) as driver:
+    talks = at_terminal() and sys.stdout.isatty() and not sample
+    budget = None if talks or model in (None, DEFAULT_MODEL) else SAMPLE_BUDGET
+    with Driver(apps.build(name, model, store, budget=budget), Hints(name, model, store)) as driver:
         if driver.is_offline:
             _embedding.encoder()  # Any download, or its failure, comes before the first prompt.
         example = import_module(f"segue.examples.{name}")
-        if at_terminal() and sys.stdout.isatty() and not sample:
+        if talks:
             raise typer.Exit(Chat(driver).talk(example.OPENINGS))
         note = f"Playing a sample customer's messages. The {REVIEWER} approves every call."
         raise typer.Exit(Chat(driver, by=REVIEWER).play(example.SAMPLE, note))

@@ -13,6 +13,7 @@ import typer
 from typer.testing import CliRunner
 
 from segue.examples.aml import command
+from tests.support.servers import ModelServer
 
 SEGUE = [sys.executable, "-c", "from segue._cli import main; main()"]
 HOSTILE = "<img src=x onerror=alert(1)>[red]\x1b[2J</svg>"
@@ -86,6 +87,15 @@ def test_own_data_waits_for_a_reviewer_in_another_process_and_names_stay_text():
     code, refusal = segue(again)
     assert code == 2
     assert "has changed" in refusal
+
+
+def test_with_a_model_each_step_down_the_ladder_is_shown(monkeypatch):
+    with ModelServer(lambda seen: "I would rather chat.") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.environment["OPENAI_BASE_URL"])
+        monkeypatch.setenv("OPENAI_API_KEY", server.environment["OPENAI_API_KEY"])
+        code, output = segue("demo aml --model openai-chat:small")
+    told = ("research asks its model", "research is corrected", "research goes down its ladder: rules", "high risk")
+    assert code == 0 and re.search(".*".join(told), output, re.DOTALL), output
 
 
 def test_each_investigation_keeps_its_own_report():

@@ -245,7 +245,7 @@ async def test_a_reply_that_runs_on_is_cut_off_and_the_rules_answer(monkeypatch)
         await asyncio.Event().wait()
 
     # A step's share is fixed as its module loads, so the team is loaded afresh with a short one.
-    monkeypatch.setattr("segue.Budget", lambda **limits: Budget(**limits | {"seconds": limits["seconds"] / 600}))
+    monkeypatch.setattr("segue.Budget", lambda **limits: Budget(**limits | {"seconds": limits["seconds"] / 300}))
     for name in ("_team", "_lead"):
         monkeypatch.delitem(sys.modules, f"segue.examples.aml.{name}")
     async with Runtime(import_module("segue.examples.aml._lead").app, model=FunctionModel(reply)) as runtime:

@@ -30,7 +30,7 @@ def _what(event: events.Event) -> str:
         case events.Replied():
             return "answers"
         case events.Failed():
-            return f"failed: {event.error}"
+            return "failed: " + event.error.partition("\n")[0]
         case events.Climbed():
             return f"goes down its ladder: {RUNGS.get(event.rung, event.rung)}"
     return ""
