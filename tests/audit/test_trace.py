@@ -1,5 +1,7 @@
 import asyncio
+import html
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +10,8 @@ import pytest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from segue import Agent, InvalidInput, Runtime, TurnFailed, ask_user, detour, flow, take_back
-from segue._audit.trace import as_lines, trace_of
+from segue._audit.page import as_html
+from segue._audit.trace import as_lines, moment, trace_of
 from segue._cli.audit import trace
 from segue._stores import open_store
 from segue.otel import Tracing
@@ -151,3 +154,20 @@ def test_markup_and_escapes_stay_text_in_the_terminal_and_the_browser(tmp_path):
         assert "<img src=x" in page.locator("summary.tool + dl").inner_text()
         assert (page.title(), page.locator("img, script").count()) == ("Conversation c", 0)
         assert requests == [page_file.as_uri()]
+
+
+async def test_the_page_has_the_owner_a_decisions_own_time_and_both_sets_of_arguments():
+    store = open_store(None)
+    async with shop.app(store=store) as runtime:
+        chat = runtime.conversation("c", owner="ana")
+        turn = await chat.send('refund {"amount": 500}')
+        await chat.approve(turn.pending[0].id, by="dana", arguments={"amount": 50})
+        records = await store.read("c")
+    found = trace_of("c", records)
+    [pause] = [below for span in found.spans[0].children[0].children for below in span.children]
+    assert pause.end == next(record.at for record in records if record.kind == "decided")
+    pause.end += 3600
+    page = re.sub(r"\s+", " ", html.unescape(as_html(found)))
+    assert "Owner: ana" in page
+    assert f"<dt>raised at<dd>{moment(pause.start)}<dt>decided at<dd>{moment(pause.end)}" in page
+    assert page.count('<dt>asked arguments<dd>{ "amount": 500 }<dt>edited arguments<dd>{ "amount": 50 }') == 2

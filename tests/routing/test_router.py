@@ -57,6 +57,17 @@ async def test_an_abstention_has_its_scores():
     assert set(route.scores) == {"desk", "hotels"}
 
 
+@pytest.mark.parametrize("past", [-0.001, 0.001])
+async def test_a_move_is_taken_exactly_when_its_bar_is_reached_with_the_bonus(past):
+    move = ToolSpec("go", "", {}, "handoff", leads_to=(Profile("hotels", "Find and book hotels"),))
+    routing = Routing("I need a hotel", Profile("desk", "Weather forecasts"), [move])
+    route = await Router()(routing)
+    bar = route.bar
+    assert bar["bonus"] > 0 and bar["threshold"] == 0.33
+    for router in Router(margin=bar["lead"] + bar["bonus"] + past), Router(threshold=route.score + 0.07 + past):
+        assert (await router(routing)).to == ("go" if past < 0 else None)
+
+
 @pytest.mark.parametrize("settings", [{"threshold": 40}, {"margin": -1}, {"margin": "wide"}])
 def test_settings_out_of_range_are_refused(settings):
     with pytest.raises(DefinitionError, match="from 0 to 1"):

@@ -43,12 +43,15 @@ def as_html(trace: Trace) -> str:
         f"<footer>Head <code>{trace.head}</code>. This page is a reading of the journal, and proves nothing: "
         "<code>segue verify</code> checks it. <code>segue trace --step N</code> shows what a model was given.</footer>"
     )
-    return page(f"Conversation {trace.conversation}", totals(trace), "\n".join(parts))
+    owner = f"Owner: {trace.owner} · " if trace.owner else ""
+    return page(f"Conversation {trace.conversation}", owner + totals(trace), "\n".join(parts))
 
 
 def _row(span: Span, root: Span, depth: int) -> str:
     title, text = headline(span)
     status = f'<em class="{tone(span)}">{markup(words)}</em>' if (words := badge(span)) else ""
+    if span.kind == "pause" and span.end is not None:
+        text = f"{moment(span.end)}  {text}"
     bar, whole = "", root.clock[1] - root.clock[0]
     if span is not root and whole > 0 and span.kind != "erased":
         left, right = (min(max(100 * (at - root.clock[0]) / whole, 0), 100) for at in span.clock)
@@ -61,12 +64,21 @@ def _row(span: Span, root: Span, depth: int) -> str:
 
 
 def _facts(span: Span) -> str:
-    known = {"at": moment(span.start), "path": " › ".join(span.path), **span.facts, **span.content}
+    times = {"at": moment(span.start)}
+    if span.kind == "pause" and span.end is not None:
+        times = {"raised_at": moment(span.start), "decided_at": moment(span.end)}
+    known = {**times, "path": " › ".join(span.path), **span.facts, **span.content}
+    if known.get("asked") is not None:  # As text, so that an edit to or from no arguments shows too.
+        edited = known.pop("edited" if span.kind == "pause" else "arguments")
+        known |= {"asked_arguments": _text(known.pop("asked")), "edited_arguments": _text(edited)}
     rows = []
     for name, value in present(known).items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
-        rows.append(f"<dt>{name.replace('_', ' ')}<dd>{markup(_clipped(text))}")
+        rows.append(f"<dt>{name.replace('_', ' ')}<dd>{markup(_clipped(_text(value)))}")
     return f"<dl>{''.join(rows)}</dl>"
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def _clipped(text: str) -> str:

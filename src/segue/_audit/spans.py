@@ -69,7 +69,7 @@ class Tracker:
     def __init__(self, closed: Callable[[Span], None] | None = None) -> None:
         self.closed = closed
         self.roots: list[Span] = []
-        self.nonce = ""
+        self.nonce = self.owner = ""
         self.seq = 0
         self.at = self.clock = 0.0
         self.turn: Span | None = None
@@ -188,10 +188,11 @@ class Tracker:
     # From outside the tree
 
     def _on_opened(self, event: ev.Opened) -> None:
-        self.nonce = event.nonce
+        self.nonce, self.owner = event.nonce, event.owner
 
     def _on_redacted(self, event: ev.Redacted) -> None:
         self._end_turn("erased")
+        self.owner = event.owner
         self.nonce, self.turn, self.began = event.nonce, None, event.seq
         self._inbox.clear()
         self._note("redacted", None, event, by=event.by)
@@ -252,10 +253,13 @@ class Tracker:
                 return
             # A fork asks again for a decision that was not yet acted on.
             self._pauses[_place(event.pause)] = self._start("pause", "pause", self._call(event.call, event), event)
-        said = {"answer": words(event.content), "edited": event.arguments}
-        self._unpause(_place(event.pause), event.verdict, event.by, **said)
+        asked = None
         if event.arguments is not None:
-            self._call(event.call, event).content["arguments"] = event.arguments
+            content = self._call(event.call, event).content
+            asked = content["asked"] = content["arguments"]
+            content["arguments"] = event.arguments
+        said = {"answer": words(event.content), "asked": asked, "edited": event.arguments}
+        self._unpause(_place(event.pause), event.verdict, event.by, **said)
 
     def _on_late(self, event: ev.Late) -> None:
         self._note("late result", self.turn, event, words(event.content), tool=event.tool, error=event.error)

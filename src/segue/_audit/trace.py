@@ -24,6 +24,7 @@ class Trace:
     spans: list[Span]
     """The turns, and what happened between them."""
     usage: dict[str, float]
+    owner: str = ""
 
 
 def trace_of(id: str, records: Sequence[Record]) -> Trace:
@@ -37,12 +38,12 @@ def trace_of(id: str, records: Sequence[Record]) -> Trace:
         for span in pause.lineage():
             span.status = "waiting" if span is pause else "paused"
     usage = {name: sum(span.usage.get(name, 0) for span in tracker.roots) for name in USAGE}
-    return Trace(id, len(records), records[-1].hash.hex(), tracker.roots, usage)
+    return Trace(id, len(records), records[-1].hash.hex(), tracker.roots, usage, tracker.owner)
 
 
 def as_data(trace: Trace) -> dict[str, Any]:
     about = {"conversation": trace.conversation, "events": trace.events, "head": trace.head, "usage": trace.usage}
-    return {**about, "spans": list(map(_span_data, trace.spans))}
+    return {**about, "owner": trace.owner, "spans": list(map(_span_data, trace.spans))}
 
 
 def _span_data(span: Span) -> dict[str, Any]:

@@ -54,15 +54,14 @@ class Router:
         # A few examples are a noisy sample, so it helps when the descriptions alone point the same way.
         described = {name: encoder.nearest(routing.text, each[:1]) for name, each in texts.items()}
         support = min(0.3, 3 / len(texts[best])) * max(_lead(described, best, rivals), 0)
-        high = score >= self.threshold - _SPARSE / len(texts[best])
-        clear = high and _lead(scores, best, rivals) + support >= self.margin
-        if (
-            way is None
-            or not clear
-            or (_under_way(routing) and encoder.nearest(routing.text, _embedding.REPLIES) >= score)
-        ):
-            return Route(None, score, scores)
-        return Route(way.name, score, scores)
+        threshold, lead = self.threshold - _SPARSE / len(texts[best]), _lead(scores, best, rivals)
+        bar = {"threshold": threshold, "margin": self.margin, "lead": lead, "bonus": support}
+        moves = way is not None and score >= threshold and lead + support >= self.margin
+        if moves and _under_way(routing):
+            bar["reply"] = encoder.nearest(routing.text, _embedding.REPLIES)
+            moves = bar["reply"] < score
+        shown = {name: round(value, 4) for name, value in bar.items()}
+        return Route(way.name if way and moves else None, score, scores, bar=shown)
 
 
 def _ways(routing: Routing) -> dict[str, ToolSpec]:

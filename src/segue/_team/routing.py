@@ -33,3 +33,6 @@ class Route:
     """How each candidate scored, by agent name."""
     arguments: Mapping[str, Any] | None = None
     """The move's arguments. By default a detour gets the message as its request, and a return escalates."""
+    bar: Mapping[str, float] = field(default_factory=dict, compare=False)
+    """What the best score was held against. `Router` gives the `threshold` for that agent, the `lead` over the next
+    choice, the `bonus` added to it, the `margin` that the two must reach, and the likeness to a plain `reply`."""

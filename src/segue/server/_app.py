@@ -12,7 +12,7 @@ from fastapi.security import HTTPBearer
 
 from .._kernel.errors import DefinitionError
 from .._runtime.runtime import Runtime
-from . import _agui, _errors, _reading, _verbs
+from . import _agui, _errors, _inbox, _reading, _verbs
 from ._gate import Authenticate, Gate, Limits
 from ._schemas import Error
 from ._upkeep import Upkeep
@@ -20,6 +20,11 @@ from ._upkeep import Upkeep
 _CONSOLE = Path(__file__).parent / "console"
 # Not from `mimetypes`: some systems call .js plain text, and a browser then refuses the modules.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+# The sandboxed frame that shows an HTML file inherits its page's policy, and a report needs its own styles.
+_VIEWER_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request was refused, and nothing was changed."},
     503: {"model": Error, "description": "The store or the engine cannot be reached."},
@@ -61,15 +66,16 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.runtime, app.state.upkeep, app.state.openings = runtime, upkeep, list(openings)
+    app.state.limits = limits = limits or Limits()
     described = [Depends(HTTPBearer(auto_error=False))] if authenticate else []
     api = APIRouter(prefix="/v1", dependencies=[Depends(upkeep.start), *described], responses=_REFUSALS)
-    for module in (_reading, _verbs, _agui):
+    for module in (_reading, _inbox, _verbs, _agui):
         api.include_router(module.router)
     app.include_router(api)
     if console:
         _add_console(app)
     _errors.install(app)
-    app.add_middleware(Gate, authenticate=authenticate, hosts=hosts, origins=origins, limits=limits or Limits())
+    app.add_middleware(Gate, authenticate=authenticate, hosts=hosts, origins=origins, limits=limits)
     if origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], allow_credentials=True
@@ -85,13 +91,14 @@ def _origin(given: str) -> str:
 
 
 def _add_console(app: FastAPI) -> None:
-    files = {path.name: path for path in _CONSOLE.iterdir() if path.suffix in _TYPES}
+    files = {path.relative_to(_CONSOLE).as_posix(): path for path in _CONSOLE.rglob("*") if path.suffix in _TYPES}
 
-    @app.get("/console/{name}", include_in_schema=False)
+    @app.get("/console/{name:path}", include_in_schema=False)
     async def asset(name: str) -> Response:
         if name not in files:
             raise _errors.Refused(404, "The console has no such file.")
-        return Response(files[name].read_bytes(), media_type=_TYPES[files[name].suffix])
+        headers = {"content-security-policy": _VIEWER_POLICY} if name == "viewer.html" else None
+        return Response(files[name].read_bytes(), headers=headers, media_type=_TYPES[files[name].suffix])
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:

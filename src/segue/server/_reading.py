@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from contextlib import aclosing
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -9,10 +10,9 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 
 from .._audit import graph, layout, step
 from .._kernel.codec import decode
-from .._kernel.content import Media, parts_of
 from .._kernel.errors import InvalidInput, NotFound, StoreError
-from .._kernel.events import Received, Status
-from .._runtime.commands import checked_name
+from .._kernel.events import Status
+from .._runtime.commands import MAX_ATTACHED, checked_name
 from .._stores import protocol
 from .._team.team import Team
 from . import _schemas as body
@@ -20,12 +20,11 @@ from . import _showing as show
 from ._access import RIGHTS, Desk, Id, TheDesk
 from ._errors import Refused
 from ._gate import LOCAL
+from ._rows import CHUNK, heading, journal
 from ._streaming import DESCRIBED, EventStream, watching
 
 router = APIRouter(tags=["reading"])
 PAGE_BYTES = 4 * 2**20
-_CHUNK = 250
-_TITLE = 120
 After = Annotated[int, Query(ge=0, le=body.LAST_SEQ, description="Only events whose `seq` is above this.")]
 
 
@@ -35,6 +34,12 @@ async def me(desk: TheDesk) -> body.Me:
     caller = desk.caller
     rights = [right for right in RIGHTS if caller.admin or getattr(caller, right)]
     return body.Me(name=caller.name, rights=rights, local=caller is LOCAL)
+
+
+@router.get("/limits")
+async def sizes(request: Request) -> body.Sizes:
+    """How much may be sent at once."""
+    return body.Sizes(body_bytes=request.app.state.limits.body_bytes, attachment_bytes=MAX_ATTACHED)
 
 
 @router.get("/team")
@@ -102,23 +107,10 @@ async def _row(desk: Desk, row: protocol.Summary) -> dict[str, Any]:
     pending = [show.pause(desk, row.owner, pause) for pause in row.pending]
     return {
         **shown,
-        "title": await _title(desk, row.id),
+        **await heading(desk, row),
         "pending": pending,
         "metadata": row.metadata if desk.reviews else {},
     }
-
-
-async def _title(desk: Desk, id: str) -> str:
-    """Read from the journal and kept nowhere else, so that a redaction erases it."""
-    try:
-        records = await desk.records(id, 0, 2)
-        first = decode(records[1]) if len(records) > 1 else None
-    except StoreError:  # One damaged journal must not hide the list.
-        return ""
-    if not isinstance(first, Received):
-        return ""
-    names = [part.name for part in parts_of(first.content) if isinstance(part, Media)]
-    return " ".join((first.text or ", ".join(names))[: 4 * _TITLE].split())[:_TITLE]
 
 
 @router.get("/conversations/{id}", response_model=body.Turn)
@@ -143,12 +135,12 @@ async def events(
     store, size = desk.runtime._store, 0
     shown: list[dict[str, Any]] = []
     while len(shown) < limit and size < PAGE_BYTES:
-        records = await desk.records(id, after + len(shown), min(_CHUNK, limit - len(shown)))
+        records = await desk.records(id, after + len(shown), min(CHUNK, limit - len(shown)))
         for record in records:
             if size < PAGE_BYTES:
                 shown.append(show.event(desk, decode(record)))
                 size += len(record.body or b"")
-        if len(records) < _CHUNK:
+        if len(records) < CHUNK:
             break
         await asyncio.sleep(0)
     return show.as_json({"events": shown, "more": await store.head(id) > after + len(shown)})
@@ -196,12 +188,10 @@ async def read_file(desk: TheDesk, id: Id, digest: Annotated[str, Path(pattern="
 
 async def _is_shown(desk: Desk, id: str, digest: str) -> bool:
     """Whether an event shows this caller that attachment. Instructions are stored by digest too, and can be guessed."""
-    after, named = 0, digest.encode()
-    while records := await desk.records(id, after, _CHUNK):
-        for record in records:
+    named = digest.encode()
+    async with aclosing(journal(desk, id)) as records:
+        async for record in records:
             content = show.event(desk, decode(record)).get("content", "") if named in (record.body or b"") else ""
             if not isinstance(content, str) and any(part.get("digest") == digest for part in content):
                 return True
-        after = records[-1].seq
-        await asyncio.sleep(0)
     return False

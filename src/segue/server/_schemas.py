@@ -168,6 +168,8 @@ class Conversation(Reply):
     id: str
     title: str
     """The start of its first message."""
+    source: str
+    """If it is a fork: the id of the original."""
     status: str
     agent: str
     owner: str
@@ -201,11 +203,45 @@ class Events(Reply):
     more: bool
 
 
+class InboxEntry(Reply):
+    conversation: str
+    title: str
+    owner: str
+    pause: Pause
+
+
+class Inbox(Reply):
+    entries: list[InboxEntry]
+    total: int
+    """How many pass the filters."""
+    actionable: int
+    """How many this caller may settle, whatever the filters."""
+
+
+class PauseStory(Reply):
+    open: bool
+    began: float | None
+    """When its call last started, if it has."""
+    key: str
+    """The `ctx.key` of that start. Empty without the `review` right."""
+    evidence: Event | None
+    """The latest result with a file that came before it, in its turn and frame."""
+    closed: Event | None
+    """The decision, the message or the cancel that closed it."""
+
+
 class Me(Reply):
     name: str
     rights: list[str]
     local: bool
     """The server has no authentication."""
+
+
+class Sizes(Reply):
+    body_bytes: int
+    """The largest request. An attachment takes a third more room in it than its own size."""
+    attachment_bytes: int
+    """The most that one message may have attached, however large a request may be."""
 
 
 class Fault(Reply):

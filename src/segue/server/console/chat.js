@@ -1,32 +1,47 @@
 // The conversation as its user had it, with the moves and the work between the messages.
 
+import { linkTo } from "./api.js";
+import { Cards } from "./cards.js";
 import { composer } from "./composer.js";
-import { arrange, button, fill, h, icon, keyed, loading } from "./dom.js";
-import { attachment } from "./files.js";
-import { clock, cut, filesOf, indented, moment, passage, textOf, visible, withLists } from "./format.js";
-import { pauseCard } from "./pauses.js";
+import { arrange, attempt, button, fill, h, icon, iconButton, keyed, loading } from "./dom.js";
+import { attachment, result } from "./files.js";
+import { EDIT, forkAt } from "./forks.js";
+import { clock, cut, filesOf, moment, passage, textOf, visible } from "./format.js";
+import { answer } from "./markdown.js";
+import { steady } from "./steady.js";
 
 const PAGE = 60;
+const MOST = 1000;
 const CALLS = 8;
-const CARDS = 50;
 const STATES = { open: "dot", running: "dot", paused: "pause", done: "check", error: "cross" };
 const MOVES = { handoff: "handed off to", detour: "detoured to", return: "returned to" };
 const name = (agent) => h("bdi", {}, visible(agent));
 
-function message(item, id, select) {
+function agent(item, { session, select }) {
   const text = textOf(item.content);
-  const shown = item.type === "agent" ? indented(text) : text;
   const time = button(".time", clock(item.at), () => select(item.seq), { title: `${moment(item.at)}. Inspect this step`, tabindex: -1 });
   return h(
-    `article.message.${item.type}`,
+    "article.message.agent",
     {},
-    item.type === "agent" && h("header", {}, name(item.agent), time, item.tag && h("span.tag", {}, visible(item.tag))),
-    text && (shown === text ? passage("div.text", text, item.type === "agent" ? withLists : undefined) : passage("pre.text", shown)),
-    filesOf(item.content).map((part) => attachment(id, part)),
+    h("header", {}, name(item.agent), time, item.tag && h("span.tag", {}, visible(item.tag))),
+    text && answer(text, item.streamed),
+    filesOf(item.content).map((part) => attachment(session.id, part)),
   );
 }
 
-function work(item, select) {
+function user(item, { session, me }) {
+  const [text, trouble] = [textOf(item.content), h("div")];
+  const edit = iconButton("edit", EDIT, () => attempt(edit, trouble, forkAt(session, session.journal.events[item.seq - 1], me).open), ".edit");
+  return h("div.bubble", {}, edit,
+    h("article.message.user", {}, text && passage("div.text", text), filesOf(item.content).map((part) => attachment(session.id, part)),
+      item.waits && h("p.muted", {}, "It waits for the open turn to end."), trouble));
+}
+
+const unsent = ({ text, files }) =>
+  h("div.bubble", {}, h("article.message.unsent", {}, passage("div.text", [text, ...files.map((file) => file.name)].filter(Boolean).join("\n")),
+    h("p.muted", { role: "status" }, "Sending. If a turn is running, this comes after it.")));
+
+function work(item, { select }) {
   const chip = (call) =>
     button(
       `.call.${call.state}.${call.kind}`,
@@ -40,14 +55,22 @@ function work(item, select) {
   return rest > 1 ? fill(element, item.calls.slice(0, CALLS).map(chip), button(".call", `${rest} more`, all)) : all();
 }
 
-function build(item, id, select) {
-  const inspect = () => select(item.seq);
-  if (item.type === "work") return work(item, select);
-  if (item.type === "note") return button(".note", [icon(item.icon), h("span", {}, visible(cut(item.text, 400)))], inspect, { class: item.tone });
-  if (item.type !== "move") return message(item, id, select);
+function move(item, { select }) {
   const words = [name(item.agent), ` ${MOVES[item.move]} `, name(item.to), item.routed && h("small", {}, " · by the router")];
-  return h("div.move", { class: item.move }, button("", [icon(item.move), h("span", {}, words)], inspect));
+  return h("div.move", { class: item.move }, button("", [icon(item.move), h("span", {}, words)], () => select(item.seq)));
 }
+
+/** How each type of the journal's items is drawn. */
+const DRAW = {
+  agent,
+  user,
+  work,
+  move,
+  note: (item, { select }) => button(".note", [icon(item.icon), h("span", {}, visible(cut(item.text, 400)))], () => select(item.seq), { class: item.tone }),
+  fork: (item) => h("p.forked", {}, icon("fork"), h("span", {}, "Forked from ", h("a", { href: linkTo(item.source), title: visible(item.source) }, "the original"))),
+  result: (item, { session }) => result(session.id, item.event),
+  pause: (item, { cards }) => cards.at(item.seq, item.pause).element,
+};
 
 function welcome(team, say) {
   const root = team.nodes.find((node) => node.root);
@@ -60,53 +83,74 @@ function welcome(team, say) {
   );
 }
 
-export function chat(session, team, me, send, select) {
-  let shown = PAGE;
-  let pinned = true;
-  const writer = composer((...message) => ((pinned = true), send(...message)));
-  const items = keyed((item) => build(item, session.id, select), (item) => item, (item) => item.stamp);
-  const cards = keyed((pause) => pauseCard(session.id, pause), (pause) => pause.id);
+/** Keeps `scroller` at its end until the reader scrolls up. */
+function follower(scroller, column) {
+  let top = 0;
+  const moved = steady(scroller, column);
+  const end = {
+    pinned: true,
+    keep() {
+      const before = scroller.scrollTop;
+      if (end.pinned) scroller.scrollTop = scroller.scrollHeight;
+      moved(scroller.scrollTop - before);
+    },
+  };
+  scroller.addEventListener("scroll", () => {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+    end.pinned = atEnd || (end.pinned && scroller.scrollTop >= top);
+    top = scroller.scrollTop;
+  });
+  const resized = new ResizeObserver(end.keep);
+  for (const each of [column, scroller]) resized.observe(each);
+  return end;
+}
+
+export function chat(session, team, me, select) {
+  let first = 0;
+  const { draft } = session;
+  const context = { session, me, select, cards: null };
+  const writer = composer(draft, me, (message) => ((end.pinned = true), session.send(message)));
+  const items = keyed((item) => DRAW[item.type](item, context), (item) => item, (item) => item.stamp);
+  const streaming = keyed(({ agent, text }) => h("article.message.agent", {}, h("header", {}, name(agent)), answer(text, true)), () => "", ({ text }) => text);
+  const outgoing = keyed(unsent, (message) => message);
   const log = h("div.log", { role: "log", "aria-label": "Messages" });
   const [live, waiting, start] = [h("div.live"), h("div.waiting"), welcome(team, writer.say)];
   const earlier = button(".quiet.earlier", "Show earlier messages", () => {
     const below = scroller.scrollHeight - scroller.scrollTop;
-    [shown, pinned] = [shown + 2 * PAGE, false];
+    [first, end.pinned] = [Math.max(0, first - 2 * PAGE), false];
     render();
     scroller.scrollTop = scroller.scrollHeight - below;
   });
   const column = h("div.column");
-  const scroller = h("div.scroller", { tabindex: 0, "aria-label": "Conversation", onscroll }, column);
+  const scroller = h("div.scroller", { tabindex: 0, "aria-label": "Conversation" }, column);
+  const end = follower(scroller, column);
   const readOnly = h("p.readonly");
   const element = h("section.chat", { "aria-label": "Chat" }, scroller, writer.element, readOnly);
   const [spinner, typing] = [loading(), h("span.typing", { role: "status", "aria-label": "Working" }, h("i"), h("i"), h("i"))];
-  let top = 0;
-
-  function onscroll() {
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
-    pinned = atEnd || (pinned && scroller.scrollTop >= top);
-    top = scroller.scrollTop;
-  }
-  const keepPinned = () => pinned && (scroller.scrollTop = scroller.scrollHeight);
-  const resized = new ResizeObserver(keepPinned);
-  for (const each of [column, scroller]) resized.observe(each);
+  const parked = h("p.muted", {}, "This fork stands in the middle of a turn. Resume goes on from here, and a message begins a new turn instead.");
+  const focus = () => writer.input.focus({ preventScroll: true });
 
   function render() {
     const { journal, row } = session;
-    const theirs = row && row.owner !== me.name && !me.rights.includes("admin");
-    const focused = waiting.contains(document.activeElement);
-    [writer.element.hidden, readOnly.hidden] = [Boolean(theirs), !theirs];
+    draft.arrived(journal.keys);
+    const theirs = Boolean(row) && !session.isOf(me);
+    [writer.element.hidden, readOnly.hidden] = [theirs, !theirs];
+    element.classList.toggle("theirs", theirs);
     if (theirs) fill(readOnly, `You are reviewing the conversation of ${visible(row.owner || "another user")}.`);
     writer.input.placeholder = `Message ${visible(row?.agent || team.nodes.find((node) => node.root)?.name || "")}`;
-    if (session.loading || !journal.items.length) return arrange(column, [session.loading ? spinner : start]);
-    arrange(log, items(journal.items.slice(-shown)));
-    arrange(waiting, cards((row?.pending ?? []).slice(0, CARDS)));
-    const { draft } = journal;
-    if (draft) fill(live, h("article.message.agent", {}, h("header", {}, name(draft.agent)), h("div.text", { dir: "auto" }, visible(draft.text))));
-    else arrange(live, row?.status === "running" ? [typing] : []);
-    arrange(column, [...(journal.items.length > shown ? [earlier] : []), log, live, waiting]);
-    if (focused && !waiting.contains(document.activeElement)) writer.input.focus();
-    keepPinned();
+    writer.render(row?.pending ?? []);
+    if (session.loading || !(journal.items.length || draft.outbox.length)) return arrange(column, [session.loading ? spinner : start]);
+    const isNew = context.cards?.journal !== journal;
+    if (isNew) context.cards = new Cards(session, focus);
+    if (isNew || (end.pinned && journal.items.length - first > MOST)) first = Math.max(0, journal.items.length - PAGE);
+    arrange(log, items(journal.items.slice(first)));
+    const apart = context.cards.update(first ? journal.items[first].seq : 0);
+    arrange(waiting, [...apart, ...(session.isParked ? [parked] : []), ...outgoing(draft.outbox)]);
+    arrange(live, journal.draft ? streaming([journal.draft]) : row?.status === "running" ? [typing] : []);
+    arrange(column, [...(first ? [earlier] : []), log, live, waiting]);
+    end.keep();
   }
 
-  return { element, render, focus: () => writer.input.focus() };
+  draft.onChange = render;
+  return { element, render, focus, attach: (files) => writer.element.hidden || writer.attach(files) };
 }

@@ -1,31 +1,50 @@
-// Where a message is written. What was typed stays until the server has stored it.
+// Where a message is written. It shows a conversation's draft, which keeps what was typed until the server has it.
 
-import { attempt, button, fill, h, icon, iconButton } from "./dom.js";
-import { asPart } from "./files.js";
+import { button, fill, h, icon, iconButton, problem } from "./dom.js";
+import { tooLarge } from "./files.js";
+import { visible } from "./format.js";
 
-const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+/** What a message would do to the open pauses. */
+function consequence(pending) {
+  const mine = pending.filter((pause) => !pause.hold);
+  if (mine.length === 1 && mine[0].kind === "question" && mine[0].tool === "ask_user") return "Sending will answer the open question.";
+  const names = new Set(mine.map((pause) => (pause.kind === "approval" ? `the open approval of ${visible(pause.tool)}` : "the open question")));
+  if (names.size) return `Sending will withdraw ${new Intl.ListFormat("en").format(names)}.`;
+  return pending.some((pause) => pause.kind !== "in_doubt") ? "Your message will wait until a reviewer has decided." : "";
+}
 
-export function composer(send) {
-  let files = [];
-  // The key outlasts a failed attempt, so that trying again cannot send the message twice.
-  let key = newKey();
-  const trouble = h("div");
-  const chips = h("div.chips");
-  const input = h("textarea", { rows: 1, "aria-label": "Message", dir: "auto", oninput: () => (key = newKey()), onkeydown });
-  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => attach([...files, ...picker.files]) });
+export function composer(draft, me, send) {
+  let drawn = {};
+  const [trouble, chips, hint] = [h("div"), h("div.chips"), h("p.consequence", { role: "status" })];
+  const input = h("textarea", { rows: 1, "aria-label": "Message", dir: "auto", oninput: () => draft.edit({ text: input.value }), onkeydown, onpaste });
+  const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => attach(picker.files) });
   const element = h(
     "form.composer",
     { onsubmit: (event) => (event.preventDefault(), submit()) },
     trouble,
+    hint,
     chips,
     h("div.box", {}, iconButton("clip", "Attach a file", () => picker.click()), input, picker,
       h("button.primary.square", { "aria-label": "Send", title: "Send" }, icon("send"))),
   );
 
   function attach(chosen) {
-    [files, key, picker.value] = [chosen, newKey(), ""];
-    const without = (file) => () => attach(files.filter((other) => other !== file));
-    fill(chips, files.map((file) => button(".chip", [file.name, icon("cross")], without(file), { "aria-label": `Remove ${file.name}` })));
+    const [files, errors] = [[...draft.files], []];
+    for (const file of chosen) {
+      const error = tooLarge([...files, file], draft.text, me.limits);
+      if (error) errors.push(error);
+      else files.push(file);
+    }
+    picker.value = "";
+    draft.edit({ files, error: errors.slice(0, 3).join(" ") });
+  }
+
+  function onpaste(event) {
+    // Cells from a spreadsheet come with a picture of themselves, and it is their text that is meant.
+    const { files, types } = event.clipboardData;
+    if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
+    event.preventDefault();
+    attach(files);
   }
 
   function onkeydown(event) {
@@ -35,23 +54,31 @@ export function composer(send) {
   }
 
   function submit() {
-    const text = input.value;
-    if (!text.trim() && !files.length) return;
-    attempt(element, trouble, async () => {
-      const parts = await Promise.all(files.map(asPart));
-      await send(parts.length ? [...(text.trim() ? [{ type: "text", text }] : []), ...parts] : text, key);
-      if (input.value.startsWith(text)) input.value = input.value.slice(text.length);
-      attach([]);
-    });
+    if (!draft.text.trim() && !draft.files.length) return;
+    const error = tooLarge(draft.files, draft.text, me.limits);
+    if (error) draft.edit({ error });
+    else draft.send(send);
   }
 
-  return {
-    element,
-    input,
-    say(text) {
-      [input.value, key] = [text, newKey()];
-      input.focus();
-      submit();
-    },
-  };
+  function render(pending) {
+    const { text, files, error } = draft;
+    if (input.value !== text) input.value = text;
+    const words = text || files.length ? consequence(pending) : "";
+    const chip = (file) =>
+      button(".chip", [visible(file.name), icon("cross")], () => draft.edit({ files: files.filter((other) => other !== file) }), { "aria-label": `Remove ${file.name}` });
+    if (files !== drawn.files) fill(chips, files.map(chip));
+    if (error !== drawn.error) fill(trouble, error && problem(visible(error)));
+    if (words !== drawn.words) fill(hint, words);
+    drawn = { files, error, words };
+  }
+
+  function say(words) {
+    const { text, files } = draft;
+    draft.edit({ text: words, files: [] });
+    submit();
+    draft.edit({ text, files });
+    input.focus();
+  }
+
+  return { element, input, attach, render, say };
 }

@@ -3,6 +3,7 @@
 import { linkTo, pathOf, post } from "./api.js";
 import { chat } from "./chat.js";
 import { attempt, button, fill, h, icon, notice, perFrame } from "./dom.js";
+import { takeDrops } from "./files.js";
 import { count, statusBadge, visible } from "./format.js";
 import { inspector } from "./inspector.js";
 import { Session } from "./session.js";
@@ -16,10 +17,11 @@ function usage({ usage: { calls, tokens, usd }, events }) {
 
 export function conversationPage(id, { me, team, menu, onStarted }) {
   let selected = 0;
-  const session = new Session(id, perFrame(render));
-  const talk = chat(session, team, me, send, select);
+  const session = new Session(id, perFrame(render), started);
+  const talk = chat(session, team, me, select);
   const [picture, step, lanes] = [teamPicture(team), inspector(session, me, select), timeline(select)];
   const [title, status, used, trouble] = [h("h1", { dir: "auto" }), h("span"), h("span.usage"), h("div.trouble")];
+  const original = h("a.tag", { hidden: true, title: "Open the original" }, "Fork");
   const verb = (name, label) => {
     const control = button("", label, () => attempt(control, trouble, () => post(pathOf(session.id, `/${name}`))), { hidden: true });
     return control;
@@ -29,16 +31,13 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
   const tabs = h("nav.tabs", { "aria-label": "Panes" }, tab("chat", "Chat"), tab("team", "Team"), tab("step", "Step"), used);
   const side = h("section.side", { "aria-label": "Team and step" }, picture.element, step.element);
   const panes = h("div.panes", {}, tabs, talk.element, side, lanes.element);
-  const onkeydown = (event) => event.key === "Escape" && selected && !event.target.closest(".pause") && select(0);
-  const element = h("main.conversation", { onkeydown }, h("header.top", {}, menu(), title, status, h("span.spacer"), resume, cancel), trouble, panes);
+  const onkeydown = (event) => event.key === "Escape" && selected && !event.target.closest(".card") && select(0);
+  const element = h("main.conversation", { onkeydown }, h("header.top", {}, menu(), title, status, original, h("span.spacer"), resume, cancel), trouble, panes);
 
-  async function send(content, key) {
-    await session.send(content, key);
-    if (!id && element.isConnected) {
-      id = session.id;
-      history.replaceState(null, "", linkTo(id));
-      onStarted();
-    }
+  function started() {
+    if (!element.isConnected) return;
+    history.replaceState(null, "", linkTo((id = session.id)));
+    onStarted();
   }
 
   function select(seq) {
@@ -63,12 +62,12 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
       fill(trouble);
     }
     panes.hidden = Boolean(error);
-    const mine = row && !error && (row.owner === me.name || me.rights.includes("admin"));
-    const parked = row?.status === "stopped" && journal.events.at(-1)?.kind === "forked";
+    const mine = row && !error && session.isOf(me);
     cancel.hidden = !(mine && ["running", "paused"].includes(row.status));
-    resume.hidden = !(mine && (row.status === "failed" || parked));
+    resume.hidden = !(mine && (row.status === "failed" || session.isParked));
     fill(title, visible(row?.title || id || "New conversation"));
     fill(status, row && !error && statusBadge(row.status));
+    Object.assign(original, { hidden: !row?.source, href: linkTo(row?.source ?? "") });
     fill(used, usage(journal));
     talk.render();
     picture.render(journal.lanes);
@@ -76,6 +75,7 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
     lanes.render(journal.lanes, selected);
   }
 
+  takeDrops(element, talk.attach);
   show("chat");
   // Deleting a conversation sends no event, so its row is looked at with each round of the list.
   return { element, focus: talk.focus, close: () => session.close(), update: () => session.row && session.refresh() };

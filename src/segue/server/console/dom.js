@@ -11,7 +11,9 @@ function filled(element, spec, attributes, children) {
 
 /** Replace an element's children. Lists are flattened, and what is false or empty is left out. */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  const nodes = new DocumentFragment(); // There may be more of them than a call takes arguments.
+  for (const child of children.flat(Infinity)) if (child) nodes.append(child);
+  element.replaceChildren(nodes);
   return element;
 }
 
@@ -72,6 +74,8 @@ const ICONS = {
   pause: "M6 4v8M10 4v8",
   left: "M10 3.5L5.5 8l4.5 4.5",
   right: "M6 3.5L10.5 8 6 12.5",
+  edit: "M3 13l.7-3 7-7L13 5.3l-7 7z",
+  open: "M7 3.5H3.5v9h9V9M9.5 3H13v3.5M13 3L8 8",
   fork: "M4.5 2.5v11M4.5 10c0-3.5 7-1.5 7-6.5M9.5 5l2-2 2 2",
   menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
   theme: "M13.5 9.5A5.7 5.7 0 116.5 2.5a5.2 5.2 0 007 7z",

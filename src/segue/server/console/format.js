@@ -2,12 +2,26 @@
 
 import { button, fill, h } from "./dom.js";
 
-const UNSEEN = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+const UNSEEN = /(?![ \n])[\p{Cc}\p{Cf}\p{Cs}\p{Co}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]/gu;
+// What prose needs in order to be read: tabs, line ends, wider spaces, and the joiners inside an emoji or a word of a
+// script that has them.
+const NEEDED = /[\t\p{Zs}]|\r\n|(?<=\p{Emoji})\ufe0f|(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?)\u200d(?=\p{Extended_Pictographic})|(?<=(?!\p{Script=Latin})[\p{L}\p{M}])[\u200c\u200d](?=\p{L})/uy;
+const UNSEEN_OR_AT_AN_END = new RegExp(`(${UNSEEN.source}|^[ \\n]|[ \\n]$)`, "u");
 const LONG = 4000;
-const ITEM = /^( *(?:[-*•]|\d{1,3}[.)]) .*\n?)/m;
 
-/** What could hide or reorder text is shown as an escape, so that a person approves what they read. */
-export const visible = (text) => String(text).replace(UNSEEN, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
+const escape = (found) => `\\u{${found.codePointAt(0).toString(16)}}`;
+
+/** Prose, in which what could hide or reorder text is shown as an escape. */
+export const visible = (text) =>
+  String(text).replace(UNSEEN, (found, at, whole) => ((NEEDED.lastIndex = at), NEEDED.test(whole) ? found : escape(found)));
+
+/** A value that a person may approve. Every invisible character is a marked escape, which no typed text can pass for. */
+export const exact = (text) =>
+  text.split(UNSEEN_OR_AT_AN_END).map((piece, i) => (i % 2 ? h("mark", { title: "An invisible character" }, escape(piece)) : piece));
+
+/** JSON to edit, with its invisible characters in JSON's own escapes. */
+export const editable = (value) =>
+  pretty(value).replace(UNSEEN, (found) => found.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join(""));
 
 export const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
@@ -51,15 +65,12 @@ export function ago(at) {
 
 export const duration = (seconds) => (seconds < 1 ? `${Math.max(1, Math.round(seconds * 1000))} ms` : `${seconds.toFixed(1)} s`);
 
-/** The lines of a list hang from their marks. Every character stays. */
-export const withLists = (text) => text.split(ITEM).map((piece, i) => (i % 2 ? h("span.item", {}, piece) : piece));
-
 /** An element of text. A long one starts folded, since laying out megabytes would freeze the page. */
-export function passage(spec, text, shape = (whole) => whole) {
+export function passage(spec, text, shown = visible, length = LONG) {
   const element = h(spec, { dir: spec.startsWith("pre") ? null : "auto" });
-  if (text.length <= LONG) return fill(element, shape(visible(text)));
-  const more = button(".link", `Show all ${count(text.length, "character")}`, () => fill(element, visible(text)));
-  return fill(element, `${visible(text.slice(0, LONG))}… `, more);
+  if (text.length <= length) return fill(element, shown(text));
+  const more = button(".link", `Show all ${count(text.length, "character")}`, () => fill(element, shown(text)));
+  return fill(element, shown(text.slice(0, length)), "… ", more);
 }
 
 const isRecord = (value) => value?.constructor === Object && Object.keys(value).length > 0;
@@ -70,12 +81,12 @@ function field(value, depth) {
     return h("dd.nested", {}, records.map((record) => fields(Object.entries(record), depth + 1)));
   }
   const flat = Array.isArray(value) && value.every((item) => typeof item !== "object");
-  return passage("dd", flat ? `[${value.map((item) => JSON.stringify(item)).join(", ")}]` : pretty(value));
+  return passage("dd", flat ? `[${value.map((item) => JSON.stringify(item)).join(", ")}]` : pretty(value) || '""', exact);
 }
 
 /** Names and their values, as a list. */
 export const fields = (entries, depth = 0) =>
-  h("dl.fields", {}, entries.map(([name, value]) => [h("dt", {}, visible(name)), field(value, depth)]));
+  h("dl.fields", {}, entries.map(([name, value]) => [h("dt", {}, exact(name)), field(value, depth)]));
 
 const STATUS = { done: "Idle", running: "Running", paused: "Waiting", stopped: "Stopped", failed: "Failed", cancelled: "Cancelled" };
 

@@ -1,45 +1,86 @@
-// All that waits for a person, across conversations.
+// All that waits for a person, across conversations. While the page is open, no card leaves it or changes place.
 
-import { linkTo } from "./api.js";
-import { arrange, button, fill, h, icon, keyed, loading, notice, problem } from "./dom.js";
+import { get, linkTo } from "./api.js";
+import { arrange, button, fill, h, icon, loading, notice, problem } from "./dom.js";
+import { recall, remember } from "./drafts.js";
 import { count, visible } from "./format.js";
-import { pauseCard } from "./pauses.js";
+import { PauseCard } from "./pauses.js";
+import { steady } from "./steady.js";
 
-const CARDS = 100;
+const PAGE = 50;
+const MOST = 1000;
+const KINDS = { "": "Every kind", in_doubt: "Doubts", approval: "Approvals", question: "Questions" };
+const WHOSE = { true: "I can act on", false: "All that I can read" };
 
-function entry({ row, pause }) {
-  const link = h("a", { href: linkTo(row.id), dir: "auto" }, visible(row.title || row.id));
-  return h("li", {}, h("p.source", {}, link, row.owner && h("span.muted", {}, visible(row.owner))), pauseCard(row.id, pause));
+function entry({ conversation, title, owner, pause }) {
+  const card = new PauseCard(conversation, pause, { needsStory: true });
+  const link = h("a", { href: linkTo(conversation), dir: "auto" }, visible(title || conversation));
+  const source = h("p.source", {}, link, owner && h("span.muted", {}, visible(owner)));
+  return { card, element: h("li", { onerased: () => fill(link, visible(conversation)) }, source, card.element) };
 }
 
-export function inboxPage({ menu, index }) {
-  let shown = CARDS;
-  const entries = keyed(entry, ({ row, pause }) => `${row.id} ${pause.id}`);
-  const [list, total, column] = [h("ul.entries"), h("span.muted"), h("div.column")];
-  const more = button(".quiet", "Show more", () => {
-    shown += CARDS;
-    if (shown > index.pauses.length) index.more("inbox");
-    update();
-  });
-  const title = h("h1", { tabindex: -1 }, "Inbox");
-  const element = h("main.inbox", {}, h("header.top", {}, menu(), title, total), h("div.scroller", {}, column));
-  const empty = notice("Nothing is waiting", "Approvals, questions and calls in doubt appear here, from every conversation that you may read.");
-  empty.prepend(h("span.emblem", {}, icon("inbox")));
-  let order = new Map();
+function filters(onChange) {
+  const choice = (name, label, options) =>
+    h("select", { name, "aria-label": label }, Object.entries(options).map(([value, words]) => h("option", { value }, words)));
+  const form = h("form.filters", { role: "search", oninput: onChange, onsubmit: (event) => event.preventDefault() },
+    choice("kind", "Kind", KINDS), choice("actionable", "Show", WHOSE),
+    h("input", { type: "search", name: "search", maxlength: 200, placeholder: "Tool, agent, owner or argument", "aria-label": "Search the inbox" }));
+  for (const [name, value] of Object.entries(recall("filters") ?? {})) form.elements[name].value = value;
+  return form;
+}
 
-  function update() {
-    if (!index.inbox) return fill(column, index.error ? problem(index.error.message) : loading());
-    // A new pause goes last. Pushed in at the top, it could slide under a pointer that is about to approve another.
-    const place = ({ pause }) => order.get(pause.id) ?? order.size;
-    const pauses = index.pauses.toSorted((a, b) => place(a) - place(b));
-    order = new Map(pauses.map(({ pause }, i) => [pause.id, i]));
-    const focused = list.contains(document.activeElement);
-    fill(total, pauses.length > 0 && `${index.inbox.more ? "Over " : ""}${count(pauses.length, "pause")}`);
-    arrange(list, entries(pauses.slice(0, shown)));
-    arrange(column, pauses.length ? [list, ...(index.inbox.more || pauses.length > shown ? [more] : [])] : [empty]);
-    if (focused && !list.contains(document.activeElement)) (list.querySelector("a") ?? title).focus();
+export function inboxPage({ menu }) {
+  let [entries, limit, found, round, afresh, typing] = [new Map(), PAGE, null, 0, true, 0];
+  const [list, total, column] = [h("ul.entries"), h("span.muted"), h("div.column")];
+  const restart = () => ((afresh = true), update());
+  const form = filters(() => {
+    clearTimeout(typing);
+    typing = setTimeout(() => ((limit = PAGE), restart()), 200);
+  });
+  const more = button(".quiet", "Show more", () => ((limit = Math.min(limit + PAGE, MOST)), update()));
+  const tidy = button("", "", restart, { hidden: true });
+  const title = h("h1", { tabindex: -1 }, "Inbox");
+  const scroller = h("div.scroller", {}, column);
+  const element = h("main.inbox", {}, h("header.top", {}, menu(), title, total, h("span.spacer"), tidy), form, scroller);
+  const moved = steady(scroller, column);
+  const empty = notice("Nothing is waiting", "Approvals, questions and calls in doubt appear here, if they pass the filters above.");
+  empty.prepend(h("span.emblem", {}, icon("inbox")));
+
+  async function update() {
+    const [mine, chosen] = [++round, Object.fromEntries(new FormData(form))];
+    remember("filters", chosen);
+    const query = new URLSearchParams([...Object.entries(chosen).filter(([, value]) => value), ["limit", limit]]);
+    try {
+      const answer = await get(`inbox?${query}`);
+      if (mine !== round) return;
+      found = answer;
+    } catch (error) {
+      return found || fill(column, problem(error.message));
+    }
+    if (afresh) [entries, afresh, scroller.scrollTop] = [new Map(), false, 0];
+    const open = new Map(found.entries.map((each) => [each.pause.id, each]));
+    for (const [id, each] of open) if (!entries.has(id)) entries.set(id, entry(each));
+    for (const [id, { card }] of entries) {
+      if (open.has(id) && !card.closed) card.show(open.get(id).pause);
+      else if (!card.closed) card.read().then(render); // It was settled, or only pushed off the server's page.
+    }
+    render();
   }
 
+  function render() {
+    const cards = [...entries.values()].map(({ card }) => card);
+    const isDoubt = (card) => card.isOpen && card.pause.kind === "in_doubt";
+    const firstOther = cards.findIndex((card) => card.isOpen && !isDoubt(card));
+    const late = firstOther < 0 ? 0 : cards.slice(firstOther).filter(isDoubt).length;
+    [tidy.hidden, tidy.className] = [!late && cards.every((card) => card.isOpen), late ? "danger" : ""];
+    fill(tidy, late ? `Put ${count(late, "new doubt")} first` : "Clear settled");
+    fill(total, found.total > 0 && `${found.total.toLocaleString()} waiting`);
+    arrange(list, [...entries.values()].map((each) => each.element));
+    arrange(column, [list, ...(found.total ? [] : [empty]), ...(found.total > limit && limit < MOST ? [more] : [])]);
+    moved();
+  }
+
+  fill(column, loading());
   update();
-  return { element, update, focus: () => title.focus(), close() {} };
+  return { element, update, focus: () => title.focus(), close: () => (round++, clearTimeout(typing)) };
 }

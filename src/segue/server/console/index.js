@@ -1,14 +1,14 @@
-// The latest conversations and the open pauses, read again every few seconds while the tab is in view.
+// The latest conversations and how many pauses wait for this caller, read again every few seconds while the tab is in view.
 
-import { listed, server } from "./api.js";
+import { get, listed, server } from "./api.js";
 
 const EVERY_MS = 3000;
 
 export class Index {
   recent = null;
-  inbox = null;
+  actionable = 0;
   error = null;
-  #pages = { recent: 1, inbox: 1 };
+  #pages = 1;
   #round = 0;
   #timer = 0;
 
@@ -19,12 +19,8 @@ export class Index {
     this.#after(0);
   }
 
-  get pauses() {
-    return (this.inbox?.rows ?? []).flatMap((row) => row.pending.map((pause) => ({ row, pause })));
-  }
-
-  more(list) {
-    this.#pages[list]++;
+  more() {
+    this.#pages++;
     this.#after(0);
   }
 
@@ -36,13 +32,13 @@ export class Index {
   async #read() {
     if (document.hidden) return;
     const round = ++this.#round;
-    const found = await Promise.all([listed("limit=50", this.#pages.recent), listed("pending=true", this.#pages.inbox)]).then(
-      ([recent, inbox]) => ({ recent, inbox, error: null }),
+    const found = await Promise.all([listed("limit=50", this.#pages), get("inbox?limit=0")]).then(
+      ([recent, { actionable }]) => ({ recent, actionable, error: null }),
       (error) => ({ error }),
     );
     if (round !== this.#round) return;
     Object.assign(this, found);
     this.onChange();
-    this.#after(this.error ? 1000 : EVERY_MS * Math.max(this.#pages.recent, this.#pages.inbox));
+    this.#after(this.error ? 1000 : EVERY_MS * this.#pages);
   }
 }

@@ -1,12 +1,14 @@
 // One step, from inside: what happened, what the model saw, and what changed.
 
-import { get, linkTo, pathOf, post } from "./api.js";
+import { get, pathOf } from "./api.js";
 import { attempt, button, fill, h, icon, iconButton, loading, notice, problem } from "./dom.js";
 import { attachment } from "./files.js";
+import { forkAt } from "./forks.js";
 import { count, duration, fields, filesOf, indented, moment, passage, pretty, textOf, visible } from "./format.js";
+import { decidingReply, routerScores, whoDecided } from "./why.js";
 
 const MESSAGES = 30;
-const COMMON = new Set(["kind", "seq", "at", "path", "frame", "agent", "call", "calls", "content", "text", "json", "tool", "pause", "tokens", "instructions", "tools", "writes", "arguments"]);
+const COMMON = new Set(["kind", "seq", "at", "path", "frame", "agent", "call", "calls", "content", "text", "json", "tool", "pause", "tokens", "instructions", "tools", "writes", "arguments", "cause", "abstained", "score", "scores", "bar"]);
 const TITLES = {
   received: () => "The user's message",
   asked: (event) => `${event.agent} asks its model`,
@@ -47,6 +49,8 @@ function facts(id, event, journal) {
   const result = call?.result;
   const took = result && call.started ? ` · ${duration(result.at - call.started)}` : "";
   return [
+    event.kind === "moved" && part("Who decided", whoDecided(event, journal)),
+    event.kind === "routed" && part("The router's scores", routerScores(event)),
     rest.length > 0 && fields(rest),
     event.pause?.reason && passage("p", event.pause.reason),
     event.content && event !== result && part("Content", content(id, event.content)),
@@ -83,12 +87,14 @@ function changes(writes, before) {
 
 async function inside(session, event, signal) {
   const { journal, id } = session;
-  const asked = event.kind === "replied" ? journal.partners.get(event.seq) : null;
-  const step = await get(pathOf(id, `/steps/${(asked ?? event).seq}`), signal);
+  const reply = event.kind === "replied" ? event : decidingReply(event);
+  const asked = reply && journal.partners.get(reply.seq);
+  const [step, before] = await Promise.all([event, asked].map((each) => each && get(pathOf(id, `/steps/${each.seq}`), signal)));
+  const saw = (before ?? step).given;
   // A call's writes apply when its whole batch has settled, but it is at the call that one looks for them.
   const own = event.kind === "moved" ? null : journal.calls.get(event.call)?.result?.writes;
   return [
-    step.given && given(id, step.given),
+    saw && given(id, saw),
     part("Change of state", changes(own ?? step.changes, step.before),
       Object.keys(step.after).length > 0 && folded("The whole state at this step", passage("pre", pretty(step.after)))),
   ];
@@ -99,13 +105,12 @@ export function inspector(session, me, select) {
   const [body, trouble] = [h("div.details", { tabindex: 0, "aria-label": "The step" }), h("div")];
   let [current, drawn, fetching] = [0, "", new AbortController()];
   const move = (by) => () => session.journal.events[current + by - 1] && select(current + by);
-  const fork = button("", [icon("fork"), "Fork from here"], () =>
-    attempt(fork, trouble, async () => (location.hash = linkTo((await post(pathOf(session.id, "/fork"), { at: current })).id))));
+  const fork = button("", "", () => attempt(fork, trouble, forkAt(session, session.journal.events[current - 1], me).open));
   const head = h("header", {}, h("div", {}, title, subtitle), iconButton("left", "Previous event", move(-1)), iconButton("right", "Next event", move(1)), fork);
   const element = h("div.inspector", {}, head, trouble, body);
 
   function render(seq) {
-    const { journal, row } = session;
+    const { journal } = session;
     const event = journal.events[seq - 1];
     const stamp = `${event?.kind} ${seq} ${journal.partners.has(seq)} ${journal.calls.get(event?.call)?.state}`;
     if (stamp === drawn) return;
@@ -115,7 +120,8 @@ export function inspector(session, me, select) {
     if (!event) return fill(body, notice("No step is chosen", "Choose one in the timeline, to see what the model saw and what changed."));
     fill(title, visible(TITLES[event.kind]?.(event) ?? `${event.kind[0].toUpperCase()}${event.kind.slice(1)}`));
     fill(subtitle, `Event ${seq} · ${moment(event.at)}`);
-    fork.hidden = event.kind === "erased" || (row?.owner !== me.name && !me.rights.includes("admin"));
+    fork.hidden = event.kind === "erased" || !session.isOf(me);
+    fill(fork, icon("fork"), forkAt(session, event, me).label);
     const reviews = me.rights.includes("review");
     const more = h("div", {}, reviews ? loading() : h("p.muted", {}, "What the model saw is shown to reviewers alone."));
     fill(body, facts(session.id, event, journal), more).scrollTop = 0;

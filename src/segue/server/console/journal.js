@@ -1,23 +1,22 @@
 // A conversation's events, folded into what the chat shows. Each event costs the same, however many came before.
+//
+// An event of the kind `k` goes to the method `_k`, if there is one. That may push an item, which chat.js draws by its type.
 
-import { textOf } from "./format.js";
+import { filesOf } from "./format.js";
 import { Lanes } from "./lanes.js";
+import { sentenceOf } from "./outcomes.js";
 
 const WORK = new Set(["tool", "delegate"]);
-const VERDICTS = {
-  approved: "approved",
-  rejected: "rejected",
-  answered: "answered",
-  happened: "confirmed the effect of",
-  did_not_happen: "ruled out the effect of",
-  run_again: "asked for another run of",
-};
 const RUNGS = {
   retry: () => "and tries again",
   human: () => "so a person is asked",
   take_back: (sender) => `so ${sender} takes the floor back`,
 };
 const OFFLINE = /\n\n\((offline: [^()\n]+)\)$/;
+const GAP = " […] ";
+
+/** The `seq` of the event that raised a pause. A fork gives its pauses new ids, which end as the old ones do. */
+export const placeOf = (id) => Number(id.split("-").at(-1));
 
 export class Journal {
   events = [];
@@ -29,9 +28,23 @@ export class Journal {
   lanes = new Lanes();
   draft = null;
   usage = { calls: 0, tokens: 0, usd: 0 };
-  #pauses = new Map();
+  /** By a pause's place, the event that closed it last. */
+  closings = new Map();
+  /** The keys of the messages. */
+  keys = new Set();
+  turns = 0;
+  forkedAt = 0;
+  #waiting = new Set();
+  #unread = [];
+  #unfinished;
+  #abstained = null;
+  #replies = new Map();
   #asking = new Map();
   #said = "";
+
+  constructor(unfinished) {
+    this.#unfinished = unfinished;
+  }
 
   add(event) {
     event.path ??= [];
@@ -73,24 +86,50 @@ export class Journal {
     if (call?.item) call.item.stamp++;
   }
 
-  #asked(id) {
-    const paused = this.#pauses.get(id);
-    if (paused?.pause.kind === "question") this.#push("agent", paused, { content: paused.pause.reason });
+  #close(id, event) {
+    this.closings.set(placeOf(id), event);
+    this.#waiting.delete(placeOf(id));
+  }
+
+  /** Streamed text that no event will hold stays on the screen, and says so. */
+  #breakOff(event) {
+    if (this.draft) this.#unfinished.set(event.seq, this.draft);
+    this.draft = null;
+    const kept = this.#unfinished.get(event.seq);
+    if (kept) this.#push("agent", event, { agent: kept.agent, content: kept.text, streamed: true, tag: "cut off, and not stored" });
+  }
+
+  /** The connection was lost, and the pieces of text that come meanwhile are not sent again. */
+  missed() {
+    if (this.draft && !this.draft.text.endsWith(GAP)) this.draft.text += GAP;
+  }
+
+  _erased(event) {
+    this.#unfinished.delete(event.seq);
   }
 
   _received(event) {
-    this.#asked(event.answers);
-    this.#push("user", event, { content: event.content });
+    for (const id of event.answers ? [event.answers] : (event.withdraws ?? [])) this.#close(id, event);
+    if (event.key) this.keys.add(event.key);
+    const item = this.#push("user", event, { content: event.content, waits: event.held && !event.answers });
+    if (!event.answers) this.#unread.push(item);
+  }
+
+  #read(items) {
+    for (const item of items) if (item.waits) Object.assign(item, { waits: false, stamp: item.stamp + 1 });
   }
 
   _began() {
     this.#said = "";
+    this.turns++;
+    this.#abstained = null;
+    this.#read(this.#unread.splice(0, 1));
   }
 
   _asked(event) {
     this.usage.calls++;
     this.#asking.set(event.frame, event);
-    if (!event.frame) this.draft = null;
+    if (!event.frame) this.#breakOff(event);
   }
 
   _summarized(event) {
@@ -103,12 +142,14 @@ export class Journal {
 
   _replied(event) {
     this._summarized(event);
-    if (!event.frame) this.draft = null;
+    this.#replies.set(event.frame, event);
+    const streamed = Boolean(this.draft);
+    if (!event.frame && event.finish !== "error") this.draft = null;
     if (!event.frame && event.text && !event.correction) {
       this.#said = event.text;
       // The stand-in signs each of its replies, and that reads better beside the agent's name.
       const signed = this.partners.get(event.seq)?.model === "offline" && event.text.match(OFFLINE);
-      this.#push("agent", event, signed ? { content: event.text.slice(0, signed.index), tag: signed[1] } : { content: event.text });
+      this.#push("agent", event, { content: signed ? event.text.slice(0, signed.index) : event.text, tag: signed?.[1], streamed });
     }
     for (const call of event.calls ?? []) this.#open(event, call);
   }
@@ -119,6 +160,7 @@ export class Journal {
 
   _routed(event) {
     if (event.call) this.#open(event, { ...event.call, routed: true });
+    else this.#abstained = event;
   }
 
   _called(event) {
@@ -143,24 +185,27 @@ export class Journal {
     // A flow that is tried again gets the result of a step that had its effect, and nothing starts.
     const reused = call?.step && call.seq === call.made && (!event.error || event.ran || event.unknown);
     this.#update(event.call, { state: event.error ? "error" : "done", result: event, reused, ...(reused && { seq: event.seq }) });
+    if (!event.frame && filesOf(event.content).length) this.#push("result", event, { event });
   }
 
   _paused(event) {
-    this.#pauses.set(event.pause.id, event);
+    this.#waiting.add(event.seq);
+    this.#push("pause", event, { pause: event.pause });
     this.#update(event.call, { state: "paused", seq: event.seq });
   }
 
   _decided(event) {
-    this.#asked(event.pause);
-    this.#update(event.call, event.arguments ? { state: "open", arguments: event.arguments } : { state: "open" });
-    const what = event.verdict === "answered" ? "" : ` ${this.calls.get(event.call)?.name ?? "a call"}`;
-    const words = event.verdict === "happened" ? "" : textOf(event.content);
-    const text = `${event.by} ${VERDICTS[event.verdict]}${what}${event.arguments ? ", edited" : ""}`;
-    this.#note(event, event.verdict === "rejected" ? "cross" : "check", words ? `${text}: ${words}` : text);
+    this.#close(event.pause, event);
+    const call = this.calls.get(event.call);
+    if (!call?.result) this.#update(event.call, { state: "open", decision: event, ...(event.arguments && { arguments: event.arguments }) });
+    // The doubt that a cancel left has no card in the chat, since no event raised it.
+    if (this.events[placeOf(event.pause) - 1]?.kind !== "paused") this.#note(event, "check", sentenceOf(event, call?.name ?? "a call"));
   }
 
   _moved(event) {
-    const routed = this.calls.get(event.call)?.routed;
+    const { routed, made } = this.calls.get(event.call) ?? {};
+    event.cause = made ? this.events[made - 1] : this.#replies.get(event.frame);
+    if (this.#abstained?.agent === event.agent && !event.frame) event.abstained = this.#abstained;
     if (!event.frame) this.#push("move", event, { move: event.status ? "return" : event.move, to: event.to, routed });
   }
 
@@ -169,8 +214,14 @@ export class Journal {
     this.#note(event, "alert", `A guard ${event.verdict === "block" ? "blocked" : "rewrote"} the ${event.stage}`);
   }
 
+  _cancelled(event) {
+    for (const place of this.#waiting) this.closings.set(place, event);
+    this.#waiting.clear();
+  }
+
   _ended(event) {
-    this.draft = null;
+    this.#breakOff(event);
+    if (event.status === "cancelled") this.#read(this.#unread.splice(0));
     if (event.status === "paused") return;
     if (event.content && event.content !== this.#said) this.#push("agent", event, { content: event.content });
     if (event.status === "done" && event.reason) this.#note(event, "alert", `Incomplete: ${event.reason}`);
@@ -184,7 +235,8 @@ export class Journal {
   }
 
   _forked(event) {
-    this.#note(event, "fork", `Forked from ${event.source}`);
+    this.forkedAt = event.seq;
+    this.#push("fork", event, { source: event.source });
   }
 
   _redacted(event) {

@@ -3,6 +3,7 @@
 import { get, hasToken, server, setToken } from "./api.js";
 import { conversationPage } from "./conversation.js";
 import { attempt, button, fill, h, iconButton, loading, notice, problem } from "./dom.js";
+import { claimDrafts } from "./drafts.js";
 import { inboxPage } from "./inbox.js";
 import { Index } from "./index.js";
 import { applyTheme, brand, sidebar } from "./sidebar.js";
@@ -42,7 +43,9 @@ function idInAddress() {
 
 async function start() {
   const me = await get("me");
-  const team = await get("team");
+  const [team, limits] = await Promise.all([get("team"), get("limits")]);
+  me.limits = limits;
+  claimDrafts(me.name);
   let page = null;
   const index = new Index(() => (side.render(), page.update()));
   const side = sidebar(me, index);
@@ -55,7 +58,7 @@ async function start() {
   function route() {
     page?.close();
     page?.element.remove();
-    const context = { me, team, menu, index, onStarted: side.render };
+    const context = { me, team, menu, onStarted: side.render };
     page = location.hash === "#/inbox" ? inboxPage(context) : conversationPage(idInAddress(), context);
     shell.append(page.element);
     drawer(false);

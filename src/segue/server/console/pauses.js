@@ -1,104 +1,145 @@
-// A pause as a card, with what the caller may do about it. The chat and the inbox share it.
+// A pause as a card, which stays in its place once it is settled. The chat and the inbox share it.
 
-import { pathOf, post } from "./api.js";
-import { attempt, button, fill, h, icon } from "./dom.js";
-import { ago, fields, moment, parse, passage, pretty, visible } from "./format.js";
+import { get, linkTo, pathOf, post } from "./api.js";
+import { Decisions } from "./decisions.js";
+import { attempt, fill, h, icon, problem } from "./dom.js";
+import { result } from "./files.js";
+import { ago, exact, fields, moment, passage, visible } from "./format.js";
+import { headingOf, outcome, sentenceOf, verdictOf } from "./outcomes.js";
 
-const TITLES = { approval: "Approval needed", question: "Question", in_doubt: "Outcome unknown" };
+const KINDS = {
+  approval: { title: "Approval needed", icon: "pause", does: " wants to run ", did: " asked to run " },
+  question: { title: "Question", icon: "pause", does: " asks", did: " asked" },
+  in_doubt: { title: "Outcome unknown", icon: "alert", does: " was running ", did: " was running " },
+};
+const VERDICTS = { approve: "approved", reject: "rejected", answer: "answered" };
+const ICONS = { rejected: "cross", withdrawn: "cross", cancelled: "cross" };
 
-function asObject(text) {
-  let value;
-  try {
-    value = parse(text);
-  } catch (error) {
-    throw new Error(`This is not valid JSON: ${error.message}`);
-  }
-  if (value === null || typeof value !== "object" || Array.isArray(value)) throw new Error("The arguments must be a JSON object.");
-  return value;
-}
+export class PauseCard {
+  /** The event that closed it. */
+  closed = null;
+  isOpen = false;
+  /** The verdict that the server took from this card. */
+  #sent = "";
+  #lost = false;
+  #erased = false;
+  #drawn = "";
+  #story = null;
+  #reading = false;
+  #parts = { header: h("header"), does: h("span"), story: h("div.story"), outcome: h("div.outcome", { role: "status", tabindex: -1 }), trouble: h("div") };
 
-/** Text stays text, unless it is a JSON object or list. */
-function asValue(text) {
-  try {
-    return /^\s*[[{]/.test(text) ? parse(text) : text;
-  } catch {
-    return text;
-  }
-}
-
-export function pauseCard(conversation, pause) {
-  const actions = h("div.actions");
-  const trouble = h("div");
-  const decide = (spec, label, verb, body = () => ({})) =>
-    button(spec, label, () =>
-      attempt(card, trouble, async () => {
-        await post(pathOf(conversation, `/pauses/${pause.id}/${verb}?wait=false`), body());
-        const [focused, said] = [card.contains(document.activeElement), h("p.muted", { role: "status", tabindex: -1 }, "Recorded.")];
-        fill(actions, said);
-        if (focused) said.focus(); // so that the page can pass the focus on, when the card goes
-      }),
+  /** With `needsStory`, no button is offered before the evidence and a doubt's key are shown. */
+  constructor(conversation, pause, { needsStory, onSettled = () => this.#parts.outcome.focus({ preventScroll: true }) }) {
+    Object.assign(this, { conversation, pause, needsStory, onSettled, kind: KINDS[pause.kind] });
+    this.decisions = new Decisions(pause, (verb, body) => this.#decide(verb, body));
+    const { header, does, story, outcome, trouble } = this.#parts;
+    const isCall = pause.kind !== "question";
+    this.element = h(
+      "section.card",
+      {},
+      header,
+      h("p.who", {}, h("bdi", {}, exact(pause.path.join(" › "))), does, isCall && h("code", {}, exact(pause.tool))),
+      pause.fork && h("p.forked", {}, icon("fork"),
+        h("span", {}, "This is a fork. The same thing may have been decided in ", h("a", { href: linkTo(pause.fork) }, "the original"), ".")),
+      pause.reason && passage("p.reason", pause.reason),
+      story,
+      isCall && Object.keys(pause.arguments).length > 0 && fields(Object.entries(pause.arguments)),
+      pause.deadline && h("p.muted.deadline", {}, `It counts as rejected after ${moment(pause.deadline)}.`),
+      outcome, this.decisions.form, this.decisions.actions, trouble,
     );
+  }
 
-  /** A second step that takes some text, in place of the buttons. */
-  const form = (label, text, submit, spec = "", cancellable = true) => {
-    const input = h(`textarea${spec}`, { rows: Math.min(text.split("\n").length + 1, 14), spellcheck: "false" }, text);
-    const confirm = submit(input);
-    input.addEventListener("keydown", (event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) confirm.click();
-      if (event.key === "Escape" && cancellable) back();
-    });
-    fill(actions, h("label.field", {}, label, input), confirm, cancellable && button(".quiet", "Back", back));
-    if (cancellable) input.focus();
-  };
+  /** `open` is the pause as the server lists it for this caller, or else `closed` is what closed it, if that is known. */
+  show(open, closed = null) {
+    if (open) this.pause = this.decisions.pause = open;
+    [this.isOpen, this.closed] = [Boolean(open), open ? null : closed];
+    if (open && this.needsStory && !this.#story) this.read();
+    this.#draw();
+  }
 
-  const edit = () =>
-    form("Arguments, which replace them all", pretty(pause.arguments), (input) =>
-      decide(".primary", "Approve as edited", "approve", () => ({ arguments: asObject(input.value) })), ".code");
-  const reject = () =>
-    form("Reason (optional). The agent is told.", "", (input) =>
-      decide(".danger", "Reject", "reject", () => ({ reason: input.value })));
-  const happened = () =>
-    form("Its result (optional). The agent is told.", "", (input) =>
-      decide(".primary", "Record", "resolve", () => ({ outcome: "happened", result: asValue(input.value) || null })));
-
-  function offer() {
-    const may = (verb) => pause.verbs.includes(verb);
-    if (may("answer")) {
-      const send = (input) => decide(".primary", "Answer", "answer", () => ({ value: asValue(input.value) }));
-      return form("Your answer", "", send, "", false);
+  /** Ask the server what led to it, and whether it is still open. */
+  async read() {
+    if (this.#reading || this.#erased) return;
+    this.#reading = true;
+    try {
+      const story = await get(this.#path());
+      if (!this.#story) fill(this.#parts.story, this.#told(story));
+      this.#story = story;
+      if (!story.open) [this.isOpen, this.closed] = [false, story.closed];
+    } catch (error) {
+      if (error.status === 404) this.#erase();
+      else if (!this.#story) fill(this.#parts.story, problem(error.message));
     }
-    fill(
-      actions,
-      may("approve") && [decide(".primary", "Approve", "approve"), button("", "Edit…", edit)],
-      may("reject") && button("", "Reject…", reject),
-      may("resolve") && [
-        button("", "It happened…", happened),
-        decide("", "It did not happen", "resolve", () => ({ outcome: "did_not_happen" })),
-        decide("", "Run it again", "resolve", () => ({ outcome: "run_again" })),
-      ],
-      !may("approve") && !may("resolve") && h("p.muted", {}, pause.kind === "question" && !pause.hold ? "This waits for the user." : "This waits for a reviewer."),
-    );
+    this.#reading = false;
+    this.#draw();
   }
 
-  function back() {
-    fill(trouble);
-    offer();
-    actions.querySelector("button").focus();
+  #path(rest = "") {
+    return pathOf(this.conversation, `/pauses/${this.pause.id}${rest}`);
   }
 
-  const isCall = pause.kind !== "question";
-  const card = h(
-    "section.pause",
-    { "aria-label": `${TITLES[pause.kind]}: ${pause.tool}` },
-    h("header", {}, icon(pause.kind === "in_doubt" ? "alert" : "pause"), h("h3", {}, TITLES[pause.kind]),
-      pause.hold && h("span.tag", {}, "for a reviewer"), h("time", { title: moment(pause.raised) }, ago(pause.raised))),
-    h("p.who", {}, h("bdi", {}, visible(pause.path.join(" › "))), isCall ? [pause.kind === "approval" ? " wants to run " : " was running ", h("code", {}, visible(pause.tool))] : " asks"),
-    pause.reason && passage("p.reason", pause.reason),
-    isCall && Object.keys(pause.arguments).length > 0 && fields(Object.entries(pause.arguments)),
-    pause.deadline && h("p.muted", {}, `It counts as rejected after ${moment(pause.deadline)}.`),
-    actions,
-    trouble,
-  );
-  offer();
-  return card;
+  #told({ began, key, evidence }) {
+    if (this.pause.kind !== "in_doubt") return evidence && result(this.conversation, evidence);
+    return began && fields([["Began", new Date(began * 1000).toISOString().replace("T", " ").replace("Z", " UTC")], ...(key ? [["Key", key]] : [])]);
+  }
+
+  #erase() {
+    this.#settle();
+    [this.#erased, this.isOpen] = [true, false];
+    this.decisions.close(true);
+    fill(this.element, h("p.muted.erased", { role: "status" }, "This conversation was erased."));
+    this.element.dispatchEvent(new Event("erased", { bubbles: true }));
+  }
+
+  #decide(verb, body) {
+    attempt(this.element, this.#parts.trouble, async () => {
+      const given = body();
+      try {
+        await post(this.#path(`/${verb}?wait=false`), given);
+        this.#sent = given.outcome ?? VERDICTS[verb];
+      } catch (error) {
+        if (error.status === 409 || error.status === 404) await this.read();
+        if (this.isOpen) throw error;
+        this.#lost = true;
+      }
+      if (!this.closed) this.read();
+    }).then(() => this.#draw());
+  }
+
+  /** It keeps its height, so that the next card stays where it is. */
+  #settle() {
+    this.element.style.minHeight ||= `${this.element.offsetHeight}px`;
+    this.element.className = "card settled";
+    this.element.removeAttribute("aria-label");
+  }
+
+  #draw() {
+    const { pause, closed, kind } = this;
+    const offered = this.isOpen && !this.#sent && !(this.needsStory && !this.#story);
+    const stamp = [offered, this.isOpen, closed?.seq, this.#sent, this.#lost, this.element.ariaBusy && closed].join();
+    if (this.#erased) return;
+    this.time && fill(this.time, ago(pause.raised));
+    if (stamp === this.#drawn) return;
+    this.#drawn = stamp;
+    const focused = this.element.contains(document.activeElement);
+    if (closed || this.#sent) this.#settle();
+    else Object.assign(this.element, { className: `card pause ${pause.kind}`, ariaLabel: `${kind.title}: ${pause.tool}` });
+    this.time = h("time", { title: moment(pause.raised) }, ago(pause.raised));
+    fill(this.#parts.header, icon(closed ? (ICONS[verdictOf(closed)] ?? "check") : kind.icon), h("h3", {}, closed ? headingOf(closed) : kind.title),
+      !closed && pause.hold && h("span.tag", {}, "for a reviewer"), pause.fork && h("span.tag", {}, "fork"), this.time);
+    fill(this.#parts.does, closed ? kind.did : kind.does);
+    fill(this.#parts.outcome, closed ? outcome(closed, pause.tool) : this.#sent && h("p.muted", {}, "Recorded."));
+    if (offered) return this.decisions.offer();
+    // Two tabs of one caller can both be told yes, and then the journal says whose word it was.
+    const lost = this.#lost || (closed && this.#sent && this.#sent !== verdictOf(closed));
+    this.decisions.close(this.#sent && !lost);
+    if (closed && !this.element.ariaBusy) fill(this.#parts.trouble, this.#bypassed(lost));
+    if (focused && !this.element.contains(document.activeElement)) this.onSettled();
+  }
+
+  #bypassed(lost) {
+    const kept = this.decisions.hasText ? " What you typed is kept above, and was not sent." : "";
+    const first = visible(sentenceOf(this.closed, this.pause.tool));
+    return (lost || kept) && problem(`${first} first.${lost ? " Your decision was not recorded." : ""}${kept}`);
+  }
 }

@@ -1,13 +1,14 @@
 // One open conversation: its journal and its row, kept current through dropped connections and server restarts.
 
 import { get, pathOf, post, server, watch } from "./api.js";
+import { draftOf } from "./drafts.js";
+import { contentOf } from "./files.js";
 import { Journal } from "./journal.js";
 
 const CHANGES_THE_ROW = new Set(["received", "resumed", "cancelled", "ended", "paused", "decided"]);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export class Session {
-  journal = new Journal();
   row = null;
   error = null;
   loading = false;
@@ -15,19 +16,31 @@ export class Session {
   #stale = false;
   #refreshing = false;
 
-  constructor(id, onChange) {
-    this.id = id;
-    this.onChange = onChange;
+  constructor(id, onChange, onStarted) {
+    Object.assign(this, { id, onChange, onStarted });
+    this.draft = draftOf(id);
+    this.journal = new Journal(this.draft.unfinished);
     if (id) this.#load();
   }
 
   close() {
     this.#closed.abort();
+    this.draft.onChange = () => {};
+  }
+
+  /** Whether that caller may act as its user. */
+  isOf(me) {
+    return this.row?.owner === me.name || me.rights.includes("admin");
+  }
+
+  /** It is a fork from the middle of a turn, and has not gone on. */
+  get isParked() {
+    return this.row?.status === "stopped" && this.journal.events.at(-1)?.kind === "forked";
   }
 
   async #load() {
     this.loading = true;
-    const journal = new Journal();
+    const journal = new Journal(this.draft.unfinished);
     try {
       const row = await get(pathOf(this.id, "/summary"), this.#closed.signal);
       for (let page = { more: true }; page.more; ) {
@@ -61,16 +74,25 @@ export class Session {
       }
       connection.abort();
       onOpen();
-      this.journal.draft = null;
+      this.journal.missed();
       await sleep(document.hidden ? (wait = 250) : wait);
     }
+    onOpen();
+  }
+
+  /** A new conversation is stored, which its first event or the reply to its first message may be the first to say. */
+  #started() {
+    if (this.draft.id) return;
+    this.draft.rename(this.id);
+    this.onStarted();
   }
 
   #hear(event) {
     if (event.kind === "redacted" && this.journal.events.some((held) => held.kind !== "erased" && held.seq === event.seq - 1)) {
-      this.journal = new Journal(); // What was erased must leave the screen too.
+      this.journal = new Journal(this.draft.unfinished); // What was erased must leave the screen too.
       return this.connection.abort();
     }
+    this.#started();
     this.journal.add(event);
     if (CHANGES_THE_ROW.has(event.kind)) this.refresh();
     this.onChange();
@@ -96,11 +118,13 @@ export class Session {
     this.#refreshing = false;
   }
 
-  async send(content, key) {
+  async send(message) {
+    const content = await contentOf(message);
     if (!this.id) {
       this.id = (await post("conversations")).id;
       await new Promise((opened) => this.#follow(opened)); // so that the first reply is streamed too
     }
-    await post(pathOf(this.id, "/messages?wait=false"), { content, key });
+    await post(pathOf(this.id, "/messages?wait=false"), { content, key: message.key, state: message.state });
+    this.#started();
   }
 }

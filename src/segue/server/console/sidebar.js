@@ -2,6 +2,7 @@
 
 import { hasToken, linkTo, setToken } from "./api.js";
 import { arrange, button, fill, h, icon, iconButton, keyed } from "./dom.js";
+import { claimDrafts } from "./drafts.js";
 import { ago, statusBadge, visible } from "./format.js";
 
 const THEME = "segue theme";
@@ -21,12 +22,12 @@ function switchTheme() {
 export function sidebar(me, index) {
   const entry = (row) =>
     h("a.row", { href: linkTo(row.id), title: visible(row.id) },
-      h("span.title", { dir: "auto" }, visible(row.title || row.id)),
+      h("span.title", { dir: "auto" }, row.source && h("span.tag", { title: `A fork of ${visible(row.source)}` }, "Fork"), visible(row.title || row.id)),
       h("span.meta", {}, h("span", {}, visible([row.owner !== me.name && row.owner, row.agent, ago(row.updated)].filter(Boolean).join(" · "))),
         row.status !== "done" && statusBadge(row.status)));
-  const entries = keyed(entry, (row) => row.id, (row) => [row.status, row.agent, row.title, ago(row.updated)].join());
+  const entries = keyed(entry, (row) => row.id, (row) => [row.status, row.agent, row.title, row.source, ago(row.updated)].join());
   const [list, waiting, hint] = [h("nav.rows", { "aria-label": "Conversations" }), h("span.count"), h("p.hint")];
-  const more = button(".quiet", "Show older", () => index.more("recent"));
+  const more = button(".quiet", "Show older", () => index.more());
   const search = h("input", { type: "search", placeholder: "Filter, or open by id", "aria-label": "Filter conversations, or open one by id", oninput: render });
   const byId = h("a.row");
   const open = (event) => {
@@ -42,7 +43,7 @@ export function sidebar(me, index) {
     list,
     h("footer", {}, h("span", { title: `Rights: ${me.rights.join(", ") || "own conversations"}` }, me.local ? "Local user" : visible(me.name)),
       iconButton("theme", "Switch between light and dark", switchTheme),
-      hasToken() && iconButton("out", "Sign out", () => (setToken(null), location.reload()))),
+      hasToken() && iconButton("out", "Sign out", () => (setToken(null), claimDrafts(null), location.reload()))),
   );
 
   function render() {
@@ -52,9 +53,8 @@ export function sidebar(me, index) {
     fill(hint, index.recent ? "No conversations yet." : (index.error?.message ?? "Loading…"));
     fill(byId, h("span.title", {}, `Open the id “${words}”`)).href = linkTo(words);
     arrange(list, [...entries(rows), ...(words ? [byId] : rows.length ? [] : [hint]), ...(index.recent?.more ? [more] : [])]);
-    const pauses = index.pauses.length;
-    fill(waiting, pauses > 0 && `${pauses}${index.inbox.more ? "+" : ""}`);
-    document.title = pauses ? `(${waiting.textContent}) segue` : "segue";
+    fill(waiting, index.actionable > 0 && index.actionable.toLocaleString());
+    document.title = index.actionable ? `(${waiting.textContent}) segue` : "segue";
     for (const link of element.querySelectorAll("a")) {
       link.setAttribute("aria-current", link.getAttribute("href") === (location.hash || "#/") ? "page" : "false");
     }

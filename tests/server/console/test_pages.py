@@ -1,25 +1,15 @@
-"""The console, in Chromium, against `segue serve`."""
+"""The pages as a whole: the bundled examples, the team and the timeline, the keyboard, and signing in."""
 
 import json
-import re
 import signal
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.server.harness import CHROMIUM, SHOP, Process, chromium
+from tests.server.console.driving import answer, press, restart, say
+from tests.server.harness import SHOP, Process
 from tests.server.shop import MARKUP, ODD, SECRET
 from tests.support.cli import invoke
-
-expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
-PATIENCE = 12_000
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -28,44 +18,8 @@ def shop(tmp_path_factory):
         yield server
 
 
-@pytest.fixture
-def page(browser):
-    """Whatever a test does, the page must throw nothing, break no policy, and ask no other host for anything."""
-    faults = []
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-        page = context.new_page()
-        page.set_default_timeout(PATIENCE)
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-        page.on("request", lambda sent: re.match("(blob:)?http://127.0.0.1:", sent.url) or faults.append(sent.url))
-        yield page
-    assert faults == []
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def say(page, text):
-    box = page.get_by_label("Message", exact=True)
-    box.fill(text)
-    box.press("Enter")
-    expect(box).to_have_value("")
-
-
-def answer(page):
-    return page.locator(".log .message.agent").last
-
-
 def node(page, agent):
     return page.locator(f'.node[data-agent="{agent}"]')
-
-
-def restart(page, server, how):
-    server.stop(how)
-    expect(page.get_by_text("Reconnecting")).to_be_visible()
-    server.start()
-    expect(page.get_by_text("Reconnecting")).to_be_hidden()
 
 
 def test_a_travel_detour_is_followed_across_a_restart(page, tmp_path):
@@ -102,15 +56,27 @@ def test_an_aml_case_runs_workers_side_by_side_and_is_approved_after_a_kill(page
         assert len({x for x, _ in bars[:3]}) == 1 and len({y for _, y in bars[:3]}) == 3
         restart(page, server, signal.SIGKILL)
         page.get_by_role("link", name="Inbox").click()
-        press(page.get_by_role("region", name="file_report"), "Approve")
+        filing = page.get_by_role("region", name="file_report")
+        expect(filing.locator(".evidence")).to_contain_text("show_evidence")
+        press(filing, "Edit…")
+        asked = filing.get_by_label("Arguments").input_value()
+        filing.get_by_label("Arguments").fill(asked.replace("AC-1042", "AC-1024"))
+        press(filing, "Approve as edited")
+        expect(filing.get_by_role("alert")).to_contain_text("AC-1024")
+        expect(filing.get_by_label("Arguments")).to_have_value(asked.replace("AC-1042", "AC-1024"))
+        press(filing, "Back")
+        press(filing, "Approve")
         expect(page.locator("section.pause")).to_have_count(1)
         press(page, "Reject…")
         page.get_by_label("Reason").fill("ask the branch first")
         press(page, "Reject")
         expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-        page.get_by_role("link", name="Investigate account").click()
+        page.get_by_role("link", name="Investigate account").first.click()
         expect(answer(page)).to_contain_text("ask the branch first")
         expect(page.get_by_text("local approved file_report")).to_be_visible()
+        with page.expect_popup() as opened:
+            page.locator(".evidence").last.get_by_role("button", name="Open").click()
+        expect(opened.value.frame_locator("iframe").locator("body")).to_contain_text("ask the branch first")
 
 
 def test_markup_stays_text_everywhere(page, shop):
@@ -245,6 +211,7 @@ def test_a_user_signs_in_with_a_token_and_cannot_approve(page, tmp_path):
         page.get_by_label("Token").fill(token)
         press(page, "Sign in")
         say(page, "freeze")
+        expect(page.locator("section.pause")).to_be_visible()
         page.reload()
         expect(page.get_by_text("This waits for a reviewer")).to_be_visible()
         expect(page.get_by_role("button", name="Approve")).to_have_count(0)
