@@ -2,7 +2,6 @@
 
 from importlib import import_module as _import_module
 
-from . import events, guards, views
 from ._kernel.budget import Budget
 from ._kernel.content import File, Image, Text
 from ._kernel.errors import (
@@ -26,11 +25,10 @@ from ._kernel.frames import Usage
 from ._kernel.messages import Message
 from ._kernel.pauses import Pause
 from ._runtime.blocking import run
-from ._runtime.compacting import Compaction
 from ._runtime.conversation import Conversation
-from ._runtime.flow_context import Attempt, FlowContext
-from ._runtime.merging import Clash
-from ._runtime.runtime import Origin, Runtime
+from ._runtime.flows.context import Attempt, FlowContext
+from ._runtime.runtime import Runtime
+from ._runtime.setup import Clash, Compaction, Origin
 from ._runtime.turn import Turn
 from ._team.agents import Agent, Flow, flow
 from ._team.context import Context

@@ -134,7 +134,7 @@ async def test_delete_stops_a_running_turn_and_no_process_remembers_it(chat_with
 async def test_a_watch_outlives_a_redaction_and_never_runs_on_into_another_conversation(
     chat_with, monkeypatch, messages, deltas
 ):
-    monkeypatch.setattr("segue._runtime.feed.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("segue._journal.feed.POLL_SECONDS", 0.05)
     chat = await chat_with(Agent("a"), model=Play(a=["ok"]))
     turn = await chat.send("old")
     events = chat.watch(after=turn.seq - 1, deltas=deltas)

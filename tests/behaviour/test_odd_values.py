@@ -9,7 +9,7 @@ import pytest
 
 from segue import Agent, Context, File, Image, InvalidInput, OutcomeUnknown, Route, Text, ToolError, flow, handoff
 from segue._kernel.messages import Tokens
-from segue._runtime.tooling import MAX_RESULT
+from segue._runtime.effects.tool import MAX_RESULT
 from segue.models import RawCall, Reply
 from segue.testing import call
 from tests.support.scripts import Play, last

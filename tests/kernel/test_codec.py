@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from segue import Agent, Budget, File, Image, InvalidInput, Runtime, StoreError, Text
 from segue._audit.verify import verify
+from segue._journal import writer as writing
+from segue._journal.session import Session
 from segue._kernel import events as ev
 from segue._kernel.chain import FORMAT, Record, Trust, genesis, link
 from segue._kernel.codec import MAX_DEPTH, TooDeep, decode, from_json
@@ -20,8 +22,6 @@ from segue._kernel.messages import Message, Opaque, Tokens, ToolCall
 from segue._kernel.pauses import Pause
 from segue._kernel.selection import Selection
 from segue._kernel.writes import Write
-from segue._runtime import writer as writing
-from segue._runtime.session import Session
 from segue._stores.memory import MemoryStore
 from segue.testing import Script, call
 

@@ -8,7 +8,7 @@ import pytest
 
 import segue
 from segue import Agent, Context, DefinitionError, InvalidInput, Runtime, StoreError, delegate, tool
-from segue._runtime import feed
+from segue._journal import feed
 from segue.testing import FunctionModel, call
 from tests.support.scripts import Play, last
 

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .._journal.session import Session
 from .._kernel import events as ev
 from .._kernel.chain import Record, Trust
 from .._kernel.codec import decode
@@ -19,7 +20,6 @@ from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.frames import State
 from .._kernel.messages import Message
 from .._kernel.writes import Data, Write, diff
-from .._runtime.session import Session
 from .._stores.protocol import Store
 from ..views._lens import read
 from .spans import words

@@ -18,13 +18,13 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, set_span_in_context
 
+from .._journal.observers import Follower
 from .._kernel.apply import apply
 from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._kernel.errors import DefinitionError
 from .._kernel.events import Asked, Event
 from .._kernel.frames import State
-from .._runtime.observing import Follower
 from .._stores.protocol import Store
 from .genai import translate
 from .spans import Span, Tracker

@@ -9,11 +9,11 @@ from typing import Any, NoReturn, TypeVar
 
 import typer
 
+from .._journal.feed import Feed
 from .._kernel import events as ev
 from .._kernel.errors import Busy, InvalidInput, TurnFailed
 from .._runtime.commands import Cancel, Command
 from .._runtime.conversation import Conversation
-from .._runtime.feed import Feed
 from .._runtime.runtime import GRACE_SECONDS, Runtime
 from .._runtime.turn import Turn
 from .._stores.protocol import Query, Store

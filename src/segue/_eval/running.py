@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 
 from .. import _embedding
+from .._journal.salts import new_id
 from .._kernel import events as ev
 from .._kernel.errors import ModelError, SegueError, TurnFailed
 from .._kernel.pauses import Pause
-from .._runtime.conversation import Conversation, new_id
+from .._runtime.conversation import Conversation
 from .._runtime.runtime import Runtime
 from .._runtime.turn import Turn
 from .._team.links import Action, Link

@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .._journal.feed import Feed
+from .._journal.hold import Hold
+from .._journal.session import read_checked
 from .._kernel.budget import Budget, overlay
 from .._kernel.codec import decode, repaired
 from .._kernel.content import Part
@@ -11,18 +14,15 @@ from .._kernel.errors import InvalidInput
 from .._kernel.events import SETTLEMENTS, Event, Settlement
 from .._kernel.writes import Data
 from .._team.values import to_content
-from . import copying
 from .commands import Cancel, Decide, Resume, Send, checked_content, checked_data, checked_name
-from .feed import Feed
-from .holding import Hold
-from .salts import new_salt
-from .session import read_checked
 from .turn import Turn
+from .verbs import fork as copying
+
+Sendable = str | Part | Sequence[str | Part]
+
 
 if TYPE_CHECKING:
     from .runtime import Runtime
-
-Sendable = str | Part | Sequence[str | Part]
 
 
 class Conversation:
@@ -192,10 +192,6 @@ class Stream:
         async for event in feed.follow(verb):
             yield event
         self.turn = verb.result()
-
-
-def new_id() -> str:
-    return new_salt()[:8].hex()
 
 
 def _send(content: Any, state: Any, key: Any, by: Any = None) -> Send:

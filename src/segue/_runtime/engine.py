@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Protocol
 
+from .._journal.feed import Feed
+from .._journal.hold import Hold
 from .._stores.protocol import Store
 from .commands import Cancel, Command, Resume, Send
-from .driver import perform
-from .feed import Feed
-from .holding import Hold
 from .turn import Turn
+from .verbs.drive import perform
 
 if TYPE_CHECKING:
     from .._kernel.events import Settled
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .._team.tools import Tool
     from ..models._protocol import Provider, Reply, Request
     from .conversation import Conversation
-    from .run import Run
+    from .run.run import Run
 
 
 class Engine(Protocol):

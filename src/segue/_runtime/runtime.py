@@ -6,7 +6,6 @@ import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from time import monotonic, time
@@ -16,6 +15,11 @@ from weakref import WeakSet
 
 from msgspec.structs import replace
 
+from .._journal.feed import Feed
+from .._journal.hold import Hold
+from .._journal.observers import Observer, Observers
+from .._journal.salts import new_id
+from .._journal.session import Sessions, caught_up
 from .._kernel.budget import DEFAULT_BUDGET, Budget, overlay
 from .._kernel.chain import Trust
 from .._kernel.errors import Busy, DefinitionError, InvalidInput, SegueError, TurnFailed
@@ -30,32 +34,21 @@ from .._team.signatures import awaited, takes_one
 from .._team.team import Team
 from .._team.tools import frozen
 from ..models._model import ModelLike
-from . import copying
 from .commands import Command, LateResult, Resume, checked_data, checked_name
-from .compacting import Compaction
-from .conversation import Conversation, new_id
+from .conversation import Conversation
 from .engine import Engine, Local
-from .feed import Feed
-from .holding import Hold
-from .observing import Observer, Observers
-from .run import Run
-from .session import Sessions, caught_up
+from .run.run import Run
+from .setup import Compaction, Origin, _check_factory, _final_names
 from .turn import Turn, report
+from .verbs import fork as copying
 
 T = TypeVar("T")
 GRACE_SECONDS = 30.0
 _RECOVERIES_AT_ONCE = 64
 _CLOSING_POLL_SECONDS = 0.01
 log = logging.getLogger("segue")
-
-
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """What a `deps` factory is given."""
-
-    id: str
-    metadata: Data
-    owner: str
+_inherited: list[object] = []
+"""A child keeps its parent's unfinished work from being collected, which would run that work's clean-up here."""
 
 
 class Runtime:
@@ -310,21 +303,7 @@ class Runtime:
             self._spawn(record())
 
 
-def _check_factory(deps: Callable[..., Any]) -> None:
-    try:
-        inspect.signature(deps).bind(*[None] * (1 if takes_one(deps) else 2))
-    except ValueError:
-        pass  # a built-in that does not say what it takes
-    except TypeError as error:
-        raise DefinitionError(
-            f"deps= is a function that cannot be called as a factory ({error}). Write deps=lambda origin: ..., "
-            "or deps=lambda id, metadata: ..."
-        ) from None
-
-
 _runtimes: WeakSet[Runtime] = WeakSet()
-_inherited: list[object] = []
-"""A child keeps its parent's unfinished work from being collected, which would run that work's clean-up here."""
 
 
 def _after_fork() -> None:
@@ -334,15 +313,3 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-
-
-def _final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:
-    """Follow chains of renames to their ends."""
-    final = {}
-    for old, new in renamed.items():
-        if old in team.declared:
-            raise DefinitionError(f"renamed= has {old!r} as an old name, but it is on the team. Write {{old: new}}.")
-        for _ in renamed:
-            new = renamed.get(new, new)
-        final[old] = new
-    return final

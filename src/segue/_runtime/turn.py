@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import astuple, replace
 
+from .._journal.session import Session
 from .._kernel.events import Status
 from .._kernel.frames import Tally, TurnState, Usage
 from .._kernel.pauses import Pause
 from .._kernel.writes import Draft, copied
 from .._team.team import Team
 from .._team.values import from_content
-from .session import Session
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .._journal.feed import PAGE, Feed
+from .._journal.hold import MAX_QUEUE, Hold
 from .._kernel.errors import Busy, DefinitionError, InvalidInput, NotFound, TurnFailed
 from .._kernel.events import Delta
 from .._runtime.commands import Cancel, Command, LateResult, Resume, Send
 from .._runtime.conversation import Conversation
 from .._runtime.engine import Local
-from .._runtime.feed import PAGE, Feed
-from .._runtime.holding import MAX_QUEUE, Hold
 from .._runtime.runtime import Runtime
 from .._runtime.turn import Turn
 from .._stores.common import Outage

@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
+from .._journal.session import Session, Sessions, caught_up
 from .._kernel import events as ev
 from .._kernel.errors import Incompatible, OutcomeUnknown
 from .._kernel.frames import Call, Node
-from .._runtime import tooling
-from .._runtime.lookup import action_of, find_tools
-from .._runtime.run import Run
+from .._runtime.effects import tool as tooling
+from .._runtime.run.lookup import action_of, find_tools
+from .._runtime.run.run import Run
 from .._runtime.runtime import Runtime
-from .._runtime.session import Session, Sessions, caught_up
 from .._stores.common import Outage
 from .._stores.postgres.mail import Mail, mail_for
 from .._team.tools import Tool

@@ -14,10 +14,11 @@ from msgspec.structs import replace
 from .._kernel import events as ev
 from .._kernel.errors import ModelError, OutcomeUnknown, StoreError
 from .._kernel.frames import Call, Frame
-from .._runtime import tooling
-from .._runtime.consulting import Unanswered
-from .._runtime.lookup import link_of
-from .._runtime.run import Halt, Run
+from .._runtime.effects import tool as tooling
+from .._runtime.effects.model import Unanswered
+from .._runtime.run.lookup import link_of
+from .._runtime.run.loop import Halt
+from .._runtime.run.run import Run
 from .._stores.common import Outage
 from .._stores.postgres.mail import Progress
 from .._team.tools import Tool

@@ -12,18 +12,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
+from .._journal.feed import PAGE, Feed
+from .._journal.hold import Hold
 from .._kernel import events as ev
 from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._kernel.errors import NotPending, SegueError, TurnFailed
-from .._runtime.admitting import DEADLINE
 from .._runtime.commands import Command, Decide, Resume, Send
-from .._runtime.driver import perform
-from .._runtime.feed import PAGE, Feed
-from .._runtime.holding import Hold
-from .._runtime.run import Run
+from .._runtime.run.run import Run
 from .._runtime.runtime import Runtime
 from .._runtime.turn import Turn
+from .._runtime.verbs.admit import DEADLINE
+from .._runtime.verbs.drive import perform
 from .._stores.common import Outage, lost
 from .._stores.postgres.mail import Mail, Taken, mail_for
 from .._stores.protocol import Query

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Request
 from msgspec.structs import replace
 
+from .._journal.salts import new_id
+from .._journal.session import read_checked
 from .._kernel.chain import Record
 from .._kernel.errors import NotFound, NotPending, StoreError
 from .._kernel.pauses import Pause
 from .._runtime.commands import checked_data, checked_name
-from .._runtime.conversation import Conversation, new_id
+from .._runtime.conversation import Conversation
 from .._runtime.runtime import Runtime
-from .._runtime.session import read_checked
 from .._stores.protocol import Query, Summary
 from ._errors import Refused
 

@@ -9,8 +9,8 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from ..._kernel.errors import SegueError
 from ..._kernel.frames import Call, Frame
-from ..._runtime.lookup import link_of
-from ..._runtime.run import Run
+from ..._runtime.run.lookup import link_of
+from ..._runtime.run.run import Run
 from ..._team.context import Context
 from ..._team.signatures import awaited
 from ..._team.tools import Condition

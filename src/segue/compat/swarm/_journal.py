@@ -2,19 +2,20 @@
 
 from typing import Any
 
+from ..._journal.hold import Hold
 from ..._kernel import events as ev
 from ..._kernel.budget import Budget
 from ..._kernel.codec import encode, repaired
 from ..._kernel.errors import InvalidInput
 from ..._kernel.frames import Call, Node
 from ..._kernel.messages import ToolCall
+from ..._kernel.rules import is_open
 from ..._kernel.writes import Data, diff
-from ..._runtime.admitting import is_open, open_conversation
-from ..._runtime.calling import UNKNOWN
-from ..._runtime.consulting import keep
-from ..._runtime.ending import end_turn
-from ..._runtime.holding import Hold
+from ..._runtime.effects.ending import end_turn
+from ..._runtime.effects.model import keep
 from ..._runtime.runtime import Runtime
+from ..._runtime.steps.start import UNKNOWN
+from ..._runtime.verbs.admit import open_conversation
 from ..._team.members import Blob
 from ..._team.values import from_json
 from ._portal import Portal

@@ -18,7 +18,7 @@ from ..._kernel.errors import ModelError, describe
 from ..._kernel.frames import Call
 from ..._kernel.messages import Tokens, ToolCall
 from ..._kernel.writes import Data
-from ..._runtime.joining import NOT_TAKEN
+from ..._runtime.steps.join import NOT_TAKEN
 from ..._team.values import from_json
 from ...models._reader import count
 from ._completions import as_data, complete, events_of

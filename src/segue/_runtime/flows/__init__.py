@@ -1,0 +1,1 @@
+"""Stepping a flow's coroutine."""

@@ -1,0 +1,1 @@
+"""What a step is given: the loop, the budgets and today's declarations."""

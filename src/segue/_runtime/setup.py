@@ -1,0 +1,75 @@
+"""What a runtime was configured with."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from .._kernel.errors import DefinitionError
+from .._kernel.writes import Data
+from .._team.signatures import takes_one
+from .._team.team import Team
+from ..models._model import ModelLike
+
+
+@dataclass(frozen=True, slots=True)
+class Clash:
+    """Two calls wrote one key of the state. A key that is absent reads as None."""
+
+    key: str
+    base: Any
+    """What the later call saw."""
+    earlier: Any
+    later: Any
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """When and how history is summarised. Without `tokens`, that happens only when a provider finds it too long."""
+
+    tokens: int | None = None
+    """Summarise once a request is about this large."""
+    _: KW_ONLY
+    keep: int = 6
+    """The latest messages, which stay as they are if they fit."""
+    model: ModelLike | None = None
+    """Who writes summaries. The default is the model of the agent that will read them."""
+
+    def __post_init__(self) -> None:
+        if not (self.tokens is None or (type(self.tokens) is int and self.tokens > 0)):
+            raise DefinitionError(f"Compaction(tokens={self.tokens!r}) must be a whole number above 0.")
+        if type(self.keep) is not int or self.keep < 0:
+            raise DefinitionError(f"Compaction(keep={self.keep!r}) must be a whole number, 0 or more.")
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """What a `deps` factory is given."""
+
+    id: str
+    metadata: Data
+    owner: str
+
+
+def _check_factory(deps: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(deps).bind(*[None] * (1 if takes_one(deps) else 2))
+    except ValueError:
+        pass  # a built-in that does not say what it takes
+    except TypeError as error:
+        raise DefinitionError(
+            f"deps= is a function that cannot be called as a factory ({error}). Write deps=lambda origin: ..., "
+            "or deps=lambda id, metadata: ..."
+        ) from None
+
+
+def _final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:
+    """Follow chains of renames to their ends."""
+    final = {}
+    for old, new in renamed.items():
+        if old in team.declared:
+            raise DefinitionError(f"renamed= has {old!r} as an old name, but it is on the team. Write {{old: new}}.")
+        for _ in renamed:
+            new = renamed.get(new, new)
+        final[old] = new
+    return final

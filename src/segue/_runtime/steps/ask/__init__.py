@@ -1,0 +1,1 @@
+"""The step in which an agent's model is asked."""

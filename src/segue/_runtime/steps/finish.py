@@ -1,0 +1,102 @@
+"""The steps that end a frame: with its outcome, or because it was closed."""
+
+from ..._kernel import events as ev
+from ..._kernel.content import followed_by, text_of, with_text
+from ..._kernel.errors import describe
+from ..._kernel.frames import Call, Frame, Outcome
+from ..._kernel.writes import diff
+from ...views._lens import relay
+from ..effects.edges import with_tools_run
+from ..effects.ending import end_turn
+from ..effects.guards import screen
+from ..effects.merge import join_steps
+from ..run.lookup import call_type, link_of
+from ..run.loop import interrupted
+from ..run.run import Run
+
+CUT_OFF = "the answer was cut off by the model's length limit"
+
+_INCOMPLETE = f"[Incomplete: {CUT_OFF}.]"
+
+
+async def finish(run: Run, frame: Frame) -> None:
+    outcome = frame.outcome
+    assert outcome is not None
+    if not outcome.said and outcome.ended_by != "blocked":
+        try:
+            outcome = await _screened(run, frame, outcome)
+        except BaseException as error:
+            if interrupted(error):
+                raise
+            run.fail_frame(frame, ev.Failed(describe(error)), error)
+            return
+    if outcome.returns:
+        content = followed_by(outcome.content, _INCOMPLETE) if outcome.finish == "length" else outcome.content
+        run.emit(frame, ev.Moved(move="return", to=frame.stack[-2].agent, content=content, status="complete"))
+    elif frame.call is not None:
+        _answer(run, frame, frame.call, outcome)
+    elif outcome.ended_by == "blocked":
+        end_turn(run, "stopped", outcome.content, reason="a guard blocked it")
+    elif run.state.meter.spent:
+        end_turn(run, "stopped", outcome.content, outcome.json, run.state.meter.describe())
+    else:
+        end_turn(run, "done", outcome.content, outcome.json, CUT_OFF if outcome.finish == "length" else "")
+
+
+async def _screened(run: Run, frame: Frame, outcome: Outcome) -> Outcome:
+    """An answer that is no reply of the agent's own passes its output guards all the same."""
+    member = run.team.members.get(frame.stack[-1].agent)
+    if member is None or not member.guards["output"] or not outcome.content:
+        return outcome
+    content, ruling = await screen(run, member.guards["output"], frame, outcome.content)
+    if ruling.verdict == "pass":
+        return outcome
+    run.emit(frame, ruling)
+    assert frame.outcome is not None
+    if ruling.verdict == "block":
+        return frame.outcome
+    return Outcome(run.stash(content), False, outcome.ended_by, returns=outcome.returns)
+
+
+def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
+    content, is_json = outcome.content, outcome.json
+    if outcome.ended_by == "blocked":
+        run.settle(call, with_tools_run(f"{call.target} was stopped by a guard: {text_of(content)}", frame.ran))
+        return
+    bare_break = outcome.ended_by == "break" and not content
+    # A flow that is broken off has not reached the step that makes its type.
+    broken_off = bare_break or (outcome.ended_by == "break" and frame.flow is not None)
+    if (wanted := call_type(run, frame)) is not None and not broken_off:
+        problem = wanted.problem(content, is_json)
+        if problem and not (wanted.optional and not is_json):
+            run.emit(frame, ev.Failed(f"the call ended with something that is not a valid {wanted.name}: {problem}"))
+            return
+    if outcome.finish == "length" and (wanted is None or wanted.problem(content)):
+        content = followed_by(content, _INCOMPLETE)
+    if bare_break:
+        said = (m.text for m in reversed(frame.history[frame.turn_start :]) if m.role == "assistant" and not m.kind)
+        content = next(filter(None, said), "")
+        is_json = not content
+    edge = link_of(run, call).edge
+    if edge.returns == "transcript" and not call.place:
+        work = [relay(m) for m in frame.history[frame.turn_start + 1 : -1 if outcome.said else None] if not m.kind]
+        if transcript := "\n".join(filter(None, work)):
+            content, is_json = followed_by(with_text(content, transcript), text_of(content)), False
+    writes = diff(call.base, frame.data) if edge.writes or call.rescues else []
+    if call.rescues is None:
+        writes = [w for w in call.announced if w.path[0] not in edge.writes] + [
+            w for w in writes if w.path[0] in edge.writes
+        ]
+    then = outcome.ended_by if outcome.ended_by in ("exit", "break") else ""
+    run.settle(call, content, False, json=is_json, writes=tuple(writes), then=then, rung=frame.rung)
+
+
+async def close(run: Run, frame: Frame) -> None:
+    """This step needs no declarations."""
+    join_steps(run, frame)
+    turn = run.state.turn
+    why = "the turn was cancelled" if turn is not None and turn.cancelling else "the user sent a new message"
+    if frame.call is None:
+        end_turn(run, "cancelled", reason=why)
+    else:
+        run.settle(frame.call, with_tools_run(f"{frame.stack[-1].agent} did not finish, because {why}.", frame.ran))

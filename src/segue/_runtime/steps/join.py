@@ -1,0 +1,207 @@
+"""The step after a reply's calls have settled: their writes merge, and the first move among them is taken."""
+
+from ..._kernel import events as ev
+from ..._kernel.codec import encode
+from ..._kernel.errors import FatalToolError, describe
+from ..._kernel.frames import Call, Frame
+from ..._kernel.moves import did_work, results
+from ..._kernel.rules import too_deep
+from ..._team.context import Context
+from ..._team.links import Action, Link
+from ...views import _choose as views
+from ..effects.edges import announce, choose, notice
+from ..effects.merge import add_note, merge
+from ..effects.pauses import stopped_for_approval
+from ..effects.tool import log
+from ..run.lookup import action_of, link_of, member_of, reply_type
+from ..run.loop import interrupted
+from ..run.run import Run
+
+NOT_TAKEN = "Not taken, because {}. Nothing is wrong with it, and it can be used later."
+PING_PONG = "Not taken: this move was made earlier in this turn, with no work done since. Answer the user yourself."
+
+_SECOND = NOT_TAKEN.format("an earlier move in the same reply came first")
+_CLOSED = NOT_TAKEN.format("the turn was closed")
+
+
+async def join(run: Run, frame: Frame) -> None:
+    batch = frame.batch
+    assert batch is not None
+    if batch[0].rescues is not None:
+        result = batch[0].result
+        assert result is not None
+        if result.error:
+            run.fail_frame(frame, ev.Failed(result.text), run.cause_of(result.call, result.text))
+        else:
+            run.emit(frame, ev.Joined(ending=result.call))
+        return
+    winner, losers = None, []
+    for call in batch:
+        if call.result is None or (call.result.then and call.kind == "tool"):
+            if call.result is not None and call.result.then == "fail" and not frame.closing:
+                _fail(run, frame, batch, call.result)
+                return
+            # In a frame that is closing, only a move that a person approved is still open.
+            if winner is None and (call.result is None or not frame.closing):
+                winner = call
+            else:
+                losers.append(call)
+    why = _CLOSED if winner is None else _SECOND
+    for call in losers:
+        if call.result is None:
+            run.settle(call, why, False)
+    event = ev.Joined()
+    if winner is None:
+        event.ending = _forwarded(run, frame, batch)
+    elif winner.result is not None and winner.result.then != "handoff":
+        event.ending = winner.id
+    else:
+        event = _propose(run, frame, winner)
+    for call in losers:
+        if call.kind == "tool":
+            add_note(event, call, why)
+    if winner is not None and isinstance(event, ev.Moved):
+        await _move(run, frame, winner, event)
+        return
+    ending = await _own_answer(run, frame) if winner is None and not frame.closing else None
+    _conclude(run, frame, event)
+    run.emit(frame, event)
+    if ending is not None:
+        if isinstance(ending, BaseException):
+            run.fail_frame(frame, ev.Failed(describe(ending)), ending)
+        else:
+            run.emit(frame, ending)
+
+
+async def _own_answer(run: Run, frame: Frame) -> ev.Finished | BaseException | None:
+    """How an agent that answers from its calls' results ends, if it does."""
+    member = run.team.members.get(frame.stack[-1].agent)
+    if member is None or member.agent._answer is None:
+        return None
+    try:
+        answer = await run.callback(member.agent._answer, run.context(frame))
+    except BaseException as error:
+        if interrupted(error):
+            raise
+        return error
+    return None if answer is None else ev.Finished(run.stash(answer))
+
+
+def _fail(run: Run, frame: Frame, batch: list[Call], fatal: ev.Settled) -> None:
+    """Fail the agent, as one of its tools says. The results enter history first, so that `resume` can go on."""
+    event, why = ev.Joined(), NOT_TAKEN.format(f"{fatal.tool} failed")
+    for call in batch:
+        if call.result is None:
+            run.settle(call, why, False)
+        elif call.kind == "tool" and call.result.then not in ("", "fail"):
+            add_note(event, call, why)
+    _conclude(run, frame, event)
+    run.emit(frame, event)
+    run.emit(frame, ev.Failed(fatal.text))
+
+
+def _conclude(run: Run, frame: Frame, event: ev.Joined) -> dict[str, object]:
+    batch = frame.batch or []
+    for call in batch:
+        if call.edited:
+            event.arguments = {**(event.arguments or {}), call.id: call.arguments}
+            if call.edited == "reviewer" and call.result is not None:
+                add_note(event, call, f"(A reviewer changed the arguments to {encode(call.arguments).decode()}.)")
+    return merge(frame.data, batch, run.runtime._reducers, event)
+
+
+def _forwarded(run: Run, frame: Frame, batch: list[Call]) -> str:
+    call = batch[0]
+    if len(batch) > 1 or call.kind != "delegate" or frame.closing or call.result is None or call.result.error:
+        return ""
+    if not link_of(run, call).edge.forward:
+        return ""
+    output = reply_type(run, frame, member_of(run, call.seat))
+    result = call.result
+    return call.id if output is None or output.optional or not output.problem(result.content, result.json) else ""
+
+
+def _propose(run: Run, frame: Frame, call: Call) -> ev.Joined:
+    """The move that `call` asks for, or a plain join if it is refused."""
+    sender, below = frame.stack[-1].agent, [seat.agent for seat in frame.stack[:-1]]
+    move = "handoff" if call.kind == "tool" else call.kind
+    to = below[-1] if move == "return" else call.result.to if call.result else call.target
+    assert frame.batch is not None and move in ("handoff", "detour", "return")
+    refusal = ""
+    if to == sender:
+        refusal = "Not taken: you hold the floor already. Answer the user yourself."
+    elif (sender, move, to) in frame.moves and not did_work(frame.batch):
+        refusal = PING_PONG
+    elif to not in below:
+        for meter in frame.meters:
+            if limit := meter.bars_transfer():
+                refusal = f"Not taken: {run.spend(frame, meter, limit)}."
+        if not refusal and move == "detour" and (reason := too_deep(call)):
+            refusal = f"Not taken: {reason}. Answer the user yourself."
+    if refusal:
+        return _refuse(run, call, refusal, False)
+    return ev.Moved(move=move, to=to, call=call.id, status="escalate" if to in below else "")
+
+
+def _refuse(run: Run, call: Call, why: str, error: bool) -> ev.Joined:
+    event = ev.Joined(bounced=not error)
+    if call.result is None:
+        run.settle(call, why, error)
+    else:
+        add_note(event, call, why)
+    return event
+
+
+async def _move(run: Run, frame: Frame, call: Call, event: ev.Moved) -> None:
+    action = action_of(run, call) if call.is_move else None
+    notes = dict(event.notes)
+    try:
+        if (
+            action is not None
+            and (action.approval or call.confirm)
+            and call.decision is None
+            and await stopped_for_approval(run, call, action)
+        ):
+            return
+        data = _conclude(run, frame, event)
+        if action is not None:
+            await _load(run, frame, call, action, event, data)
+    except BaseException as error:
+        if interrupted(error):
+            raise
+        log.warning("%s was not taken, because one of its callbacks raised", call.name, exc_info=error)
+        refused = _refuse(run, call, f"Not taken: {describe(error)}", True)
+        refused.notes.update(notes)
+        _conclude(run, frame, refused)
+        run.emit(frame, refused)
+        if isinstance(error, FatalToolError):
+            run.fail_frame(frame, ev.Failed(str(error)), error)
+        return
+    event.notice = notice(run, call)
+    run.emit(frame, event)
+
+
+async def _load(run: Run, frame: Frame, call: Call, action: Action, event: ev.Moved, data: dict[str, object]) -> None:
+    """Fill in what travels with the move."""
+    payload = action._arguments.parse(call.arguments)
+    if not isinstance(action, Link):
+        event.status, event.content = payload.status, payload.summary
+        return
+    edge = action.edge
+    event.content = action.shown(payload)
+    if not event.status:
+        event.allowed, event.budget, event.sticky = action.allowed(payload), edge.budget, edge.sticky
+        event.shows = edge.returns or event.shows
+        if edge.view is not None and edge.view is not views.full:
+            assert frame.batch is not None
+            context = _context(run, call, data)
+            event.selection = await choose(run, edge.view, frame, results(frame.batch, event), context)
+            event.summarize = edge.view.keep if isinstance(edge.view, views.Summary) else None
+    if edge.on_transfer is not None and (writes := await announce(run, action, payload, _context(run, call, data))):
+        event.writes[""] = writes
+
+
+def _context(run: Run, call: Call, data: dict[str, object]) -> Context:
+    context = run.context(call)
+    context._base = data
+    return context

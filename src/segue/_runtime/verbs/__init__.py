@@ -1,0 +1,1 @@
+"""How a command becomes events, and how the loop is then run."""

@@ -1,0 +1,99 @@
+"""Whether today's team fits a stored conversation, and the renames that make it fit."""
+
+from ..._kernel import events as ev
+from ..._kernel.decide import GO
+from ..._kernel.errors import Incompatible
+from ..._kernel.frames import Call, Frame, State
+from ..._kernel.rules import is_open
+from ..._team.agents import Flow
+from ..._team.links import Link
+from ..._team.team import Team
+from ..._team.values import explain
+from ..run.lookup import action_of, find_tools, flow_of, member_of
+from ..run.run import Run
+
+
+async def check_fit(run: Run) -> None:
+    """Raise `Incompatible` if the team lacks anything that the conversation needs in order to go on."""
+    state, root = run.state, run.state.root
+    if root.flow is None and (is_open(state) or not isinstance(run.team.root, Flow)):
+        for seat in root.stack:
+            member_of(run, seat)
+            if seat.lender is not None:
+                member_of(run, seat.lender)
+    if not is_open(state):
+        return
+    nodes = list(root.walk())
+    if root.closing and not any(isinstance(node, Call) and _goes_on(node) for node in nodes):
+        return
+    for node in nodes:
+        if isinstance(node, Frame):
+            _check_frame(run, node)
+        elif not node.problem:
+            await find_tools(run, node)
+            _check_call(run, node)
+
+
+def _goes_on(call: Call) -> bool:
+    """Whether a call outlasts the closing of its frame."""
+    approved = call.decision is not None and call.decision.verdict in GO
+    return call.pause is not None or approved or not call.frame.closing
+
+
+def _check_frame(run: Run, frame: Frame) -> None:
+    if frame.flow is not None:
+        flow_of(run, frame)
+        if frame.outcome is None and frame.failure is None and frame.batch is None:
+            run.replay(frame)
+        return
+    for seat in frame.stack:
+        member_of(run, seat)
+
+
+def _check_call(run: Run, call: Call) -> None:
+    action = action_of(run, call)
+    if call.child is not None and isinstance(action, Link):
+        return
+    try:
+        action._arguments.parse(call.arguments)
+    except ValueError as error:
+        raise Incompatible(
+            f"conversation {run.id!r} waits on {call.name!r} of {call.seat.agent!r}, whose stored arguments no longer "
+            f"fit it ({explain(error)}). Restore the old schema, or cancel the turn. Nothing was changed."
+        ) from None
+
+
+def bridge(run: Run) -> None:
+    state, team, wanted = run.state, run.team, run.runtime._renamed
+    if state.turn is None:
+        return
+    tools = {name for member in team.members.values() for name in member.actions}
+    # A deploy that was rolled back knows nothing of the rename, but the journal does.
+    back = {
+        new: old
+        for old, new in state.renamed.items()
+        if new not in team.declared and (old in team.declared or (old in tools and new not in tools))
+    }
+    names = back | wanted
+    kept = tuple(name for old, new in names.items() for name in _kept(team, tools, old, new))
+    in_use = _in_use(state, kept)
+    if names := {old: new for old, new in names.items() if state.renamed.get(old) != new or old in in_use}:
+        run.emit(state.root, ev.Renamed(names, kept))
+
+
+def _kept(team: Team, tools: set[str], old: str, new: str) -> list[str]:
+    """The tools called `old` that this rename is not about."""
+    if new in team.declared and new not in tools:
+        return [old]
+    return [f"{name}.{old}" for name, each in team.members.items() if old in each.actions and new not in each.actions]
+
+
+def _in_use(state: State, kept: tuple[str, ...]) -> set[str]:
+    """The names that the conversation needs in order to go on."""
+    seats = [seat for frame in state.frames.values() for seat in frame.stack]
+    names = {each.agent for seat in seats for each in (seat, seat.lender) if each is not None}
+    for call in state.calls.values():
+        names.add(call.target)
+        if call.name not in kept and f"{call.seat.agent}.{call.name}" not in kept:
+            names.add(call.name)
+    return names

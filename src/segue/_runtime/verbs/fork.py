@@ -1,0 +1,96 @@
+"""Forking and redacting: the two verbs that write records other than by taking steps."""
+
+import os
+import re
+
+from msgspec.structs import replace
+
+from ..._journal.hold import Hold
+from ..._journal.session import Session
+from ..._kernel import events as ev
+from ..._kernel.chain import FORMAT, SALT_BYTES, Chain, digest_of, link
+from ..._kernel.errors import InvalidInput, NotFound
+from ..._kernel.frames import Call, Grant
+from ..._kernel.grants import after
+from ..._kernel.messages import ToolCall
+from ..effects.ending import end_turn
+from ..effects.pauses import pause
+from ..run.loop import Halt
+from ..run.run import Run
+from ..steps.start import doubt
+
+_DIGEST = re.compile(rb'"([0-9a-f]{64})"')
+
+
+async def fork(hold: Hold, source: str, at: int | None) -> None:
+    """Write the start of `source` into the conversation that `hold` has, under a chain of its own."""
+    runtime, store = hold.runtime, hold.runtime._store
+    records = await store.read(source)
+    if not records:
+        raise NotFound(f"there is no conversation {source!r} to fork.")
+    first = 1 + sum(record.body is None for record in records)
+    if at is not None and (type(at) is not int or not first <= at <= len(records)):
+        raise InvalidInput(f"at={at!r} is not an event of {source!r}. Give a seq from {first} to {len(records)}.")
+    if hold.lease is not None and hold.lease.seq:
+        raise InvalidInput(f"conversation {hold.id!r} exists already. Give the fork another id.")
+    original, session = Chain(source, runtime._trust), Session(hold.id, runtime._trust)
+    for record in records[:at]:  # before any of them is signed again
+        original.follow(record)
+    original.end(at or len(records))
+    key = original.key_to_write()
+    copies = []
+    for record in records[:at]:
+        if record.body is not None:
+            record = replace(record, salt=os.urandom(SALT_BYTES))
+        chained = link(session.hash, digest_of(record), record.seq, record.at, record.kind, record.label, key)
+        copies.append(replace(record, hash=chained))
+        session.absorb(copies[-1])
+    digests = {match.decode() for record in copies for match in _DIGEST.findall(record.body or b"")}
+    run, state = hold.start(session), session.state
+    run.writer.blobs = await store.blobs(source, sorted(digests))
+    run.writer.records = copies
+    run.emit(state.root, ev.Forked(source, os.urandom(12).hex(), True))
+    if state.turn is not None and state.turn.status in ("running", "paused"):
+        for node in list(state.root.walk()):
+            if isinstance(node, Call) and node.running and node.pause is None:
+                await doubt(run, node)
+        for grant in state.grants:
+            if grant.call.kind == "question" and grant.turn == state.turns:
+                _ask_again(run, grant)
+        if state.pauses and state.turn.status == "running":
+            end_turn(run, "paused")
+    run.admitted = True
+    try:
+        await run.commit()
+    except Halt:
+        assert run.fault is not None
+        raise run.fault from None
+
+
+def _ask_again(run: Run, grant: Grant) -> None:
+    """Take a flow back to a question that the original answered.
+
+    A flow with later steps under way cannot go back. Its next tool then waits for an approval, as under any grant.
+    """
+    asked, frame = grant.call, grant.call.frame
+    if frame.steps.get(asked.place) is not asked or frame.done or frame.closing:
+        return
+    later = [step for step in frame.steps.values() if step.result is None and after(step.place, asked.place)]
+    if frame.outcome or frame.failure or frame.batch or any(s.child or s.pause or s.earlier for s in later):
+        return
+    for step in later:
+        run.settle(step, "Not run: the fork asks an earlier question again.")
+    again = ToolCall(run.state.call_id(), asked.name, asked.first_arguments, "question")
+    run.emit(frame, ev.Called(again, asked.place, site=asked.site))
+    pause(run, run.state.calls[again.id], "question", grant.pause.reason, grant.pause.hold)
+
+
+async def redact(hold: Hold, by: str) -> None:
+    session = await hold.session()
+    if not session.state.seq:
+        return
+    run, state = hold.start(session), session.state
+    run.emit(state.root, ev.Redacted(FORMAT, os.urandom(12).hex(), state.owner, {}, state.keyed, by))
+    marker = run.writer.records[0]
+    await run.writer.lease.erase(marker, session.summary())
+    hold._publish([marker])
