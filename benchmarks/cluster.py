@@ -19,6 +19,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from segue._runtime.runtime import core_of
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import psycopg
@@ -172,8 +174,8 @@ async def history(temporal: Client, id: str) -> str:
 
 async def verified(runtime: Runtime, id: str) -> list[Event]:
     previous = genesis(id)
-    for record in await runtime._store.read(id):
-        if not follows(record, previous, runtime._trust.key):
+    for record in await core_of(runtime).store.read(id):
+        if not follows(record, previous, core_of(runtime).journals.trust.key):
             sys.exit(f"{id} does not verify at event {record.seq}")
         previous = record.hash
     return await runtime.conversation(id).events()

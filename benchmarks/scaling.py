@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
 
 from segue import Agent, Context, Runtime, delegate, events, handoff, tool
+from segue._runtime.runtime import core_of
 from segue.testing import FunctionModel, call
 
 from .peers.runtimes import segue as ours
@@ -140,7 +141,7 @@ async def shared_syncs(folder: Path) -> None:
         async with desk(0.05, store=folder / f"{count}.db") as runtime:
             await runtime.conversation().send(REQUEST)
             statements: list[str] = []
-            runtime._store._file.writer.connection._db.set_trace_callback(
+            core_of(runtime).store._file.writer.connection._db.set_trace_callback(
                 lambda sql, seen=statements: sql == "COMMIT" and seen.append(sql)
             )
             figures.append(await at_once(runtime, count))

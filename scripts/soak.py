@@ -24,6 +24,7 @@ from typing import Any
 
 from segue import Agent, Context, Conversation, NotPending, Runtime, Turn, delegate, events, tool
 from segue._kernel.chain import follows, genesis
+from segue._runtime.runtime import core_of
 from segue.models import Request
 from segue.testing import FunctionModel, call
 
@@ -121,7 +122,7 @@ class Rig:
             for row in await runtime.conversations(limit=1_000_000):
                 assert row.status == "done", f"{row.id} is {row.status}"
                 previous = genesis(row.id)
-                for record in await runtime._store.read(row.id):
+                for record in await core_of(runtime).store.read(row.id):
                     assert follows(record, previous, None), f"{row.id} does not verify at {record.seq}"
                     previous = record.hash
                 chat = runtime.conversation(row.id)

@@ -2,6 +2,7 @@
 
 from importlib import import_module as _import_module
 
+from . import events, guards, views
 from ._kernel.budget import Budget
 from ._kernel.content import File, Image, Text
 from ._kernel.errors import (
@@ -24,13 +25,14 @@ from ._kernel.errors import (
 from ._kernel.frames import Usage
 from ._kernel.messages import Message
 from ._kernel.pauses import Pause
+from ._kernel.transcript import Line
 from ._runtime.blocking import run
 from ._runtime.conversation import Conversation
 from ._runtime.flows.context import Attempt, FlowContext
 from ._runtime.runtime import Runtime
 from ._runtime.setup import Clash, Compaction, Origin
 from ._runtime.turn import Turn
-from ._team.agents import Agent, Flow, flow
+from ._team.agents import Agent, Flow, Person, flow
 from ._team.context import Context
 from ._team.edges import Brief, Edge, ask_human, delegate, detour, handoff, retry, take_back
 from ._team.router import Router
@@ -59,6 +61,7 @@ __all__ = [
     "Image",
     "Incompatible",
     "InvalidInput",
+    "Line",
     "Message",
     "MissingExtra",
     "Model",
@@ -68,6 +71,7 @@ __all__ = [
     "Origin",
     "OutcomeUnknown",
     "Pause",
+    "Person",
     "Route",
     "Router",
     "Routing",

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from segue import Agent, Runtime
+from segue._runtime.runtime import core_of
 from segue.testing import Script
 
 PAGE = Path(__file__).parents[2] / "docs" / "audit.md"
@@ -27,4 +28,4 @@ async def test_the_docs_formula_gives_a_turns_head(tmp_path, key):
         await chat.send("Erase this")
         await chat.redact(by="dana")
         turn = await chat.send("Keep this")
-        assert names["head"](chat.id, await runtime._store.read(chat.id), key) == turn.head
+        assert names["head"](chat.id, await core_of(runtime).store.read(chat.id), key) == turn.head

@@ -14,6 +14,7 @@ from segue._audit.page import as_html
 from segue._audit.step import step_at
 from segue._audit.trace import as_lines, trace_of
 from segue._audit.verify import verify
+from segue._runtime.runtime import core_of
 from segue._stores import open_store
 from segue.otel import Tracing
 from segue.testing import FunctionModel
@@ -62,8 +63,8 @@ async def test_the_readings_agree_with_what_happened(seed):
             ids[chat.id] = chat
         for chat in ids.values():
             await chat.cancel()
-    assert as_svg(graph_of(runtime._team))
-    rebuilt, holders = set(), {holder.agent for holder in check(runtime._team).floor}
+    assert as_svg(graph_of(core_of(runtime).team))
+    rebuilt, holders = set(), {holder.agent for holder in check(core_of(runtime).team).floor}
     for id in ids:
         records = await store.read(id)
         assert (await verify(store, id)).ok

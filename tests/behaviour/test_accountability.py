@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from segue import Agent, InvalidInput, NotPending, OutcomeUnknown, ask_user, delegate, handoff, tool, views
+from segue import Agent, InvalidInput, NotPending, OutcomeUnknown, Runtime, ask_user, delegate, handoff, tool, views
 from segue._audit.trace import trace_of
+from segue._runtime.runtime import core_of
 from segue.testing import FunctionModel, call
 from tests.support.scripts import Play, everything, last
 
@@ -23,7 +24,9 @@ def doubtful(ledger, **options):
 
 
 async def inbox(chat):
-    return [pause for row in await chat._runtime.conversations(pending=True) for pause in row.pending]
+    return [
+        pause for row in await Runtime(store=core_of(chat).store).conversations(pending=True) for pause in row.pending
+    ]
 
 
 @pytest.mark.parametrize(("outcome", "told"), [("happened", "happened."), ("did_not_happen", "did not happen.")])
@@ -32,14 +35,14 @@ async def test_a_doubt_outlasts_a_cancel_until_a_reviewer_settles_it(chat_with, 
     (doubt,) = (await chat.send("5")).pending
     assert not (await chat.cancel()).pending
     assert (await chat.send("hello")).status == "done"
-    assert await inbox(chat) == [doubt] and await chat._runtime.prune(0) == []
+    assert await inbox(chat) == [doubt] and await Runtime(store=core_of(chat).store).prune(0) == []
     with pytest.raises(InvalidInput, match="cannot run again"):
         await chat.resolve(doubt.id, "run_again", by="dana")
     assert (await chat.resolve(doubt.id, outcome, by="dana")).status == "done"
     with pytest.raises(NotPending):
         await chat.resolve(doubt.id, outcome, by="erin")
     assert await inbox(chat) == [] and f"was unknown, {told}" in (await chat.send("well?")).text
-    spans = trace_of(chat.id, await chat._runtime._store.read(chat.id))
+    spans = trace_of(chat.id, await core_of(chat).store.read(chat.id))
     assert "doubt settled" in repr(spans) and "continued" not in repr(spans)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from segue import Agent, ContextTooLong, File, Image, ModelError, TurnFailed, handoff
 from segue._audit.step import step_at
+from segue._runtime.runtime import core_of
 from segue.models import AttachmentRefused
 from segue.testing import FunctionModel, Script, call
 from tests.support.scripts import kinds
@@ -53,7 +54,7 @@ async def test_a_model_that_cannot_see_takes_over_and_the_trace_shows_what_each_
     assert blind.saw() == [["small.png", "big.png", "c.pdf"], ["small.png", "c.pdf"], []]
     assert len(shown(seeing.requests[1].messages)) == 3
     asked = [event.seq for event in await chat.events() if event.kind == "asked"]
-    given = [(await step_at(runtime._store, "c", seq)).given.messages for seq in asked]
+    given = [(await step_at(core_of(runtime).store, "c", seq)).given.messages for seq in asked]
     sent = [request.messages for request in (seeing.requests[0], *blind.requests, seeing.requests[1])]
     assert [(shown(each), [m.text for m in each]) for each in given] == [
         (shown(each), [m.text for m in each]) for each in sent

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from segue import Agent, Context, StepFailed, ToolError, TurnFailed, delegate, detour, flow, guards, retry, tool, views
+from segue._runtime.core import Core
 from segue.testing import Script, call
 from tests.support.scripts import Play, everything, kinds, last, until
 
@@ -93,8 +94,8 @@ async def test_a_cancelled_payment_that_finishes_after_all_still_gates_its_repea
 async def test_a_late_result_stays_out_of_a_redacted_conversation(start, monkeypatch):
     bank, submitted = SlowBank(timeout=0.05), asyncio.Event()
     runtime = await start(bank.agent, model=Play(a=[call("pay"), last]))
-    record = type(runtime)._record_late
-    monkeypatch.setattr(type(runtime), "_record_late", lambda *args: (record(*args), submitted.set()))
+    record = Core.record_late
+    monkeypatch.setattr(Core, "record_late", lambda *args: (record(*args), submitted.set()))
     chat = runtime.conversation("chat")
     await chat.send("go")
     await chat.redact()

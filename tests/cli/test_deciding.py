@@ -8,6 +8,7 @@ from segue import Runtime
 from segue._cli.apps import load
 from segue._cli.hints import Hints
 from segue._cli.reading import edited, value_of
+from segue._runtime.runtime import rebuilt
 from tests.support.cli import PAY, Terminal, finish, invoke, paused, start
 
 pytestmark = pytest.mark.usefixtures("bank")
@@ -91,7 +92,7 @@ def test_arguments_cannot_forge_a_line_or_hide_their_end():
 
 async def test_what_the_store_names_is_never_loaded():
     Path("trap.py").write_text("open('sprung', 'w')")
-    async with load("bank.py")._rebuilt(store=".segue/segue.db") as runtime:
+    async with rebuilt(load("bank.py"), store=".segue/segue.db") as runtime:
         await runtime.conversation("c1", metadata={"segue": {"app": "trap.py"}}).send(PAY)
         await runtime.conversation("c2", metadata={"segue": {"app": "x; touch y"}}).send(PAY)
     odd, trapped = invoke("pending", "--json").json

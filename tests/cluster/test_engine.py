@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from segue import Agent, Busy, Context, DefinitionError, InvalidInput, NotFound, NotPending, Runtime, TurnFailed, tool
+from segue._runtime.runtime import rebuilt
 from segue.testing import call
 from tests.support.postgres import connect, fresh_store
 from tests.support.temporal import calls_then_echoes, reaches, until
@@ -195,7 +196,7 @@ async def test_a_retried_activity_repeats_no_message_decision_or_failure(cluster
 async def test_a_decision_after_its_deadline_is_refused_on_a_retry_too(cluster, lose_next_answer):
     team = Agent("desk", tools=[tool(lambda: "paid", name="refund", approval=True, deadline=0.01)])
     runtime = await cluster.worker(team, script=calls_then_echoes(call("refund")))
-    async with runtime._rebuilt(engine=None) as local:  # which sets no timer
+    async with rebuilt(runtime, engine=None) as local:  # which sets no timer
         [pause] = (await local.conversation("late").send("refund me")).pending
     await asyncio.sleep(0.02)
     lose_next_answer()

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from segue import Agent, Budget, Context, ModelError, TurnFailed, delegate, flow, tool
+from segue._runtime.runtime import core_of
 from segue.testing import call
 from tests.support.postgres import connect
 from tests.support.temporal import calls_then_echoes, fresh_queue, reaches, until
@@ -176,7 +177,7 @@ async def test_a_queue_with_no_worker_or_another_team_gives_an_error_result_and_
     desk = Agent("desk", tools=[tool(lambda: "paid", name="pay", queue=far)])
     runtime = await cluster.worker(desk, script=calls_then_echoes(call("pay")), patience=0)
     assert f"No worker serves the queue '{far}'" in (await runtime.conversation().send("go")).text
-    runtime._engine._patience = 30
+    core_of(runtime).engine._patience = 30
     await cluster.worker(Agent("desk"), queue=far)
     text = (await runtime.conversation().send("go")).text
     assert text.startswith("Not run") and "no longer has" in text

@@ -11,6 +11,7 @@ import pytest
 from segue import NotPending, Runtime, TurnFailed
 from segue._kernel.apply import fold
 from segue._kernel.codec import decode
+from segue._runtime.runtime import core_of
 from segue._stores.memory import MemoryStore
 from segue.testing import crash_everywhere
 from tests.support.simulation import World, check_decided_here, settle, snapshot
@@ -45,7 +46,7 @@ async def test_random_teams_with_restarts_keep_one_floor_and_a_state_that_equals
             chat = runtime.conversation("c")
             await act(chat, rng, sent)
             folded = fold(map(decode, await store.read("c")))
-            assert snapshot(runtime._sessions._kept["c"].state) == snapshot(folded), seed
+            assert snapshot(core_of(runtime).journals.sessions._kept["c"].state) == snapshot(folded), seed
         world.check(events := await chat.events())
         assert [event.text for event in events if event.kind == "received"] == sent
 
@@ -115,8 +116,8 @@ async def test_a_fork_at_any_event_runs_nothing_on_the_originals_decisions():
             events = await fork.events()
             check_decided_here(events)
             renewals += any(e.kind == "paused" and (e.pause.kind, e.pause.tool) == ("approval", "pay") for e in events)
-            folded = fold(map(decode, await runtime._store.read(fork.id)))
-            assert snapshot(runtime._sessions._kept[fork.id].state) == snapshot(folded), (seed, at)
+            folded = fold(map(decode, await core_of(runtime).store.read(fork.id)))
+            assert snapshot(core_of(runtime).journals.sessions._kept[fork.id].state) == snapshot(folded), (seed, at)
             await fork.delete()
     assert renewals > 10
 

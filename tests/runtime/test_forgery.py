@@ -9,6 +9,7 @@ import pytest
 
 from segue import Agent, DefinitionError, File, Runtime, StoreError, tool
 from segue._kernel.chain import genesis, link
+from segue._runtime.runtime import core_of
 from segue._stores import open_store
 from segue._stores.copy import copy
 from segue._stores.memory import MemoryStore
@@ -73,7 +74,7 @@ async def test_no_verb_believes_an_edited_journal_and_none_signs_it_again(bank, 
             with pytest.raises(StoreError, match="the journal of 'c'"):
                 await verb()
         with pytest.raises(StoreError, match="1 of 1 conversations were not copied"):
-            await copy(runtime._store, MemoryStore(), key=bank.key and bank.key.encode())
+            await copy(core_of(runtime).store, MemoryStore(), key=bank.key and bank.key.encode())
         assert [row.pending for row in await runtime.conversations(pending=True)] == [()]
         assert (bank.paid, bank.sql("SELECT * FROM events")) == ([], before)
         await chat.delete()
@@ -148,7 +149,7 @@ async def test_a_keyed_journal_is_read_and_copied_with_no_key(tmp_path):
     async with bank.runtime(chain_key=None) as runtime:
         chat = runtime.conversation("c")
         assert ((await chat.status()).status, len(await chat.events(after=3))) == ("paused", 4)
-        assert (await copy(runtime._store, MemoryStore())).copied == 1
+        assert (await copy(core_of(runtime).store, MemoryStore())).copied == 1
         with pytest.raises(StoreError, match="SEGUE_CHAIN_KEY"):
             await chat.fork()
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._kernel.errors import DefinitionError, MissingExtra, NotFound
 from .._runtime.conversation import Conversation
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, core_of, rebuilt
 from .._stores import open_store
 from .._team.agents import Agent, Flow
 from .._team.names import did_you_mean
@@ -64,12 +64,12 @@ def build(app: str | Loaded, model: Any = None, store: Any = None, *, create: bo
     `observers` are added to the app's. Without `create`, a store that is not there is an error.
     """
     loaded = load(app) if isinstance(app, str) else app
-    own = loaded._options if isinstance(loaded, Runtime) else {}
+    own = core_of(loaded).options if isinstance(loaded, Runtime) else {}
     options["model"] = _first(model, own.get("model"), DEFAULT_MODEL)
     options["store"] = open_store(_first(store, own.get("store"), DEFAULT_STORE), create=create)
     options["observers"] = [*own.get("observers", ()), *options.get("observers", ())]
     try:
-        return loaded._rebuilt(**options) if isinstance(loaded, Runtime) else Runtime(loaded, **options)
+        return rebuilt(loaded, **options) if isinstance(loaded, Runtime) else Runtime(loaded, **options)
     except MissingExtra as error:
         if f"'{DEFAULT_MODEL}'" not in str(error):
             raise
@@ -83,7 +83,7 @@ def reader(store: str | None) -> Runtime:
 
 async def existing(runtime: Runtime, id: str) -> Conversation:
     chat = runtime.conversation(id)
-    if not await runtime._store.head(chat.id):
+    if not await core_of(runtime).store.head(chat.id):
         raise NotFound(f"there is no conversation {id!r} in this store. `segue list` shows those that there are.")
     return chat
 

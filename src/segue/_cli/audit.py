@@ -17,7 +17,7 @@ from .._audit import trace as tracing
 from .._audit import verify as verifying
 from .._kernel.budget import Budget
 from .._kernel.errors import InvalidInput, NotFound
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, core_of
 from .._stores.protocol import Query
 from .._team.team import Team
 from .._terminal import counted, one_line, safe
@@ -67,7 +67,7 @@ def _team(app: str) -> tuple[Team, Budget | None]:
     """No model is called, so an agent needs none."""
     loaded = load(app)
     if isinstance(loaded, Runtime):
-        return loaded._team, loaded._options["budget"]
+        return loaded._team, core_of(loaded).options["budget"]
     return Team(loaded, (), Script()), None
 
 
@@ -188,8 +188,8 @@ def trace(
     async def read(runtime: Runtime) -> step.Step | tracing.Trace:
         await existing(runtime, id)
         if seq is not None:
-            return await step.step_at(runtime._store, id, seq)
-        return tracing.trace_of(id, await step.journal(runtime._store, id))
+            return await step.step_at(core_of(runtime).store, id, seq)
+        return tracing.trace_of(id, await step.journal(core_of(runtime).store, id))
 
     found = _reading(store, read)
     if as_json:
@@ -234,10 +234,14 @@ def verify(
     key = os.fsencode(os.environ.get("SEGUE_CHAIN_KEY", "")) if key_file is None else _key(key_file)
 
     async def read(runtime: Runtime) -> list[verifying.Verdict]:
-        ids = [row.id async for row in runtime._scan(Query())] if id is None else [runtime.conversation(id).id]
+        ids = (
+            [row.id async for row in core_of(runtime).journals.scan(Query())]
+            if id is None
+            else [runtime.conversation(id).id]
+        )
         if not ids:
             raise NotFound("this store lists no conversation, so nothing was verified.")
-        return [await verifying.verify(runtime._store, each, key or None, anchor) for each in ids]
+        return [await verifying.verify(core_of(runtime).store, each, key or None, anchor) for each in ids]
 
     verdicts = _reading(store, read)
     failed = sum(not verdict.ok for verdict in verdicts)

@@ -13,6 +13,7 @@ from .._kernel import events as ev
 from .._kernel.errors import Busy, InvalidInput, NotPending, StoreError
 from .._kernel.events import Settlement
 from .._kernel.pauses import Pause
+from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from .._terminal import counted, one_line
 from ..models._families import EXAMPLE
@@ -97,7 +98,7 @@ class Chat:
 
     def _greet(self, openings: Sequence[str], note: str) -> None:
         driver, screen = self._driver, self._screen
-        models = dict.fromkeys(member.provider.name for member in driver.runtime._team.members.values())
+        models = dict.fromkeys(member.provider.name for member in core_of(driver.runtime).team.members.values())
         parts = [driver.hints.app, ", ".join(models), f"{'' if self._turn.seq else 'new '}conversation {self._chat.id}"]
         screen.line(one_line(" · ".join(filter(None, parts))), "bold")
         if driver.is_offline:

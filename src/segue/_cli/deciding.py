@@ -9,6 +9,7 @@ from .._kernel.errors import InvalidInput, NotPending
 from .._kernel.events import Settlement
 from .._kernel.pauses import Pause, PauseKind
 from .._runtime.conversation import Conversation
+from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from .._stores.protocol import Query
 from .driving import Driver, with_team
@@ -128,18 +129,18 @@ def _review(pause: Pause, action: str, by: str | None, yes: bool, is_edited: boo
 
 async def _find(driver: Driver, id: str, kind: PauseKind, within: str | None) -> tuple[Conversation, Pause]:
     runtime, hints = driver.runtime, driver.hints
-    async for row in runtime._scan(Query(id=within, pending=True)):
+    async for row in core_of(runtime).journals.scan(Query(id=within, pending=True)):
         if any(pause.id == id for pause in row.pending):
             chat = runtime.conversation(row.id)
             # The index only finds it. What is shown comes from the journal, as does what would run.
-            for pause in (await runtime._sessions.summary(runtime._store, row.id)).pending:
+            for pause in (await core_of(runtime).journals.summary(row.id)).pending:
                 if pause.id == id and pause.kind != kind:
                     ways = " or: ".join(hints.settling(pause))
                     raise InvalidInput(f"pause {id!r} is of the kind {pause.kind!r}. Use: {ways}")
                 if pause.id == id:
                     await driver.check_model(chat)
                     return chat, pause
-    if await runtime._store.summaries(Query(id=id)):
+    if await core_of(runtime).store.summaries(Query(id=id)):
         raise InvalidInput(f"{id!r} is a conversation. For its pauses: {hints.command('pending', id, team=False)}")
     where = "" if within is None else f" in conversation {within!r}"
     raise NotPending(

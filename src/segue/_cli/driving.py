@@ -9,12 +9,11 @@ from typing import Any, NoReturn, TypeVar
 
 import typer
 
-from .._journal.feed import Feed
 from .._kernel import events as ev
 from .._kernel.errors import Busy, InvalidInput, TurnFailed
-from .._runtime.commands import Cancel, Command
 from .._runtime.conversation import Conversation
-from .._runtime.runtime import GRACE_SECONDS, Runtime
+from .._runtime.core import Caller, Core
+from .._runtime.runtime import GRACE_SECONDS, Runtime, core_of
 from .._runtime.turn import Turn
 from .._stores.protocol import Query, Store
 from .._team.agents import Agent
@@ -36,7 +35,8 @@ class Driver:
         self.refused: list[str] = []
         """The conversations in which a verb could not be carried out."""
         self._runner = asyncio.Runner()
-        self._engine, runtime._engine = runtime._engine, self
+        self.core = core_of(runtime)
+        self._engine, self.core.engine = self.core.engine, self
         self._checked: set[str] = set()
 
     def __enter__(self) -> "Driver":
@@ -60,24 +60,24 @@ class Driver:
         return self.wait(apps.existing(self.runtime, id))
 
     def is_stored(self, chat: Conversation) -> bool:
-        return self.wait(self.runtime._store.head(chat.id)) > 0
+        return self.wait(self.core.store.head(chat.id)) > 0
 
     @property
     def is_offline(self) -> bool:
-        return any(member.provider.name == DEFAULT_MODEL for member in self.runtime._team.members.values())
+        return any(member.provider.name == DEFAULT_MODEL for member in self.core.team.members.values())
 
     async def check_model(self, chat: Conversation) -> None:
         """Refuse to let `offline` take over from a named model, unless the user asked for that."""
         if chat.id in self._checked or self.hints.model is not None or not self.is_offline:
             return
-        rows = await self.runtime._store.summaries(Query(id=chat.id))
+        rows = await self.core.store.summaries(Query(id=chat.id))
         last = Hints.recalled(rows[0].metadata).model if rows else None
         for event in await chat.events():
             if isinstance(event, ev.Asked) and not event.summary:
-                agent = self.runtime._team.declared.get(event.agent.split("#")[0])
+                agent = self.core.team.declared.get(event.agent.split("#")[0])
                 if not isinstance(agent, Agent) or agent.model is None:
                     last = event.model
-        if last not in (None, DEFAULT_MODEL) and self.runtime._options["model"] == DEFAULT_MODEL:
+        if last not in (None, DEFAULT_MODEL) and self.core.options["model"] == DEFAULT_MODEL:
             raise InvalidInput(
                 f"conversation {chat.id!r} ran on the model {one_line(last, 200)}, and no model is named now. Name it "
                 f"with --model or SEGUE_MODEL, or give --model {DEFAULT_MODEL} to go on without. Nothing was changed."
@@ -87,22 +87,23 @@ class Driver:
     def check(self, store: Store) -> None:
         self._engine.check(store)
 
-    async def submit(self, chat: Conversation, command: Command, feed: Feed | None) -> Turn:
+    async def submit(self, core: Core, caller: Caller) -> Turn:
+        chat = self.runtime.conversation(caller.address.id)
         try:
-            if not isinstance(command, Cancel):
+            if not caller.cancels:
                 await self.check_model(chat)
-            if self.listener is None:
-                return await self._engine.submit(chat, command, feed)
-            return await self._told(chat, command, self.listener)
+            if self.listener is None or caller.on_stored is not None:
+                return await self._engine.submit(self.core, caller)
+            return await self._told(caller, self.listener)
         except (TurnFailed, Busy):
             raise
         except Exception:
             self.refused.append(chat.id)
             raise
 
-    async def _told(self, chat: Conversation, command: Command, listener: Callable[[ev.Event], None]) -> Turn:
-        feed = Feed(self.runtime._store, self.runtime._trust, chat.id, None)
-        verb = asyncio.create_task(self._engine.submit(chat, command, feed))
+    async def _told(self, caller: Caller, listener: Callable[[ev.Event], None]) -> Turn:
+        feed = caller.feed = self.core.journals.feed(caller.address.id)
+        verb = asyncio.create_task(self._engine.submit(self.core, caller))
         try:
             async for event in feed.follow(verb):
                 listener(event)

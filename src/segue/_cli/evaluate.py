@@ -23,7 +23,7 @@ from .._eval.running import Trial, names_of, run_all, warm_up
 from .._eval.saving import case_of
 from .._eval.scoring import Score
 from .._kernel.errors import DefinitionError, InvalidInput, ModelError
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, core_of
 from .._stores import open_store
 from .._terminal import counted, one_line, safe
 from . import apps
@@ -120,7 +120,7 @@ def _plans(declared: Runtime, compare: bool, store: str | None) -> tuple[list[Pl
                 left_out.append(each)
             else:
                 runtime = each.runtime(declared, store=store)
-                warm_up(runtime._team)
+                warm_up(core_of(runtime).team)
                 plans.append((each, runtime))
         except (DefinitionError, ModelError) as error:
             if each.name == AS_DECLARED:
@@ -159,7 +159,9 @@ async def _scores(plans: list[Plan], cases: list[Case], *, repeat: int, **option
             start, on_trial = perf_counter(), counter(arrangement.name if len(plans) > 1 else "Running")
             async with runtime:
                 trials = await run_all(runtime, arrangement, cases, repeat=repeat, on_trial=on_trial, **options)
-                priced = all(getattr(member.provider, "priced", False) for member in runtime._team.members.values())
+                priced = all(
+                    getattr(member.provider, "priced", False) for member in core_of(runtime).team.members.values()
+                )
             scores.append(Score(arrangement.name, trials, priced, perf_counter() - start))
     return scores
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, core_of
 from .._stores import copy as copying
 from .._stores.protocol import Query
 from .._terminal import counted, one_line
@@ -38,7 +38,7 @@ def fork(
     with without_team(store) as driver:
         chat = driver.wait(driver.existing(id).fork(at=at, id=new))
         turn = driver.wait(chat.status())
-        (row,) = driver.wait(driver.runtime._store.summaries(Query(id=chat.id)))
+        (row,) = driver.wait(core_of(driver.runtime).store.summaries(Query(id=chat.id)))
     command = Hints.recalled(row.metadata, store).command("chat", "--id", chat.id)
     _say(as_json, turn_json(turn) | {"source": id}, f"Forked {id} as {chat.id}. To go on there: {command}")
 
@@ -99,7 +99,11 @@ def copy(
     with without_team(source) as driver:
         other = Runtime(store=target)
         try:
-            result = driver.wait(copying.copy(driver.runtime._store, other._store, ids or None, other._trust.key))
+            result = driver.wait(
+                copying.copy(
+                    core_of(driver.runtime).store, core_of(other).store, ids or None, core_of(other).journals.trust.key
+                )
+            )
         finally:
             driver.wait(other.close())
     had = f" The target had {result.unchanged:,} already." if result.unchanged else ""

@@ -9,6 +9,7 @@ from msgspec import structs
 from rich.cells import cell_len
 
 from .._kernel.events import Status
+from .._runtime.runtime import core_of
 from .._stores.protocol import Query, Summary
 from .._terminal import counted, one_line
 from ..examples import NAMES
@@ -95,7 +96,7 @@ def _rows(store: str | None, query: Query, limit: int) -> list[Summary]:
             driver.existing(query.id)
         page = structs.replace(query, limit=limit + 1 if limit else 2**62)
         runtime = driver.runtime
-        rows = driver.wait(runtime._sessions.listed(runtime._store, driver.wait(runtime._store.summaries(page))))
+        rows = driver.wait(core_of(runtime).journals.listed(page))
     if limit and len(rows) > limit:
         Screen(stderr=True).line(f"These are the latest {counted(limit, 'conversation')}. --limit 0 gives all.", "dim")
     return rows[: limit or None]

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import typer
 
 from .._kernel.errors import InvalidInput
-from .._runtime.commands import MAX_TEXT
+from .._team.inputs import MAX_TEXT
 from .._text import encoding_of
 from .options import FAILED
 

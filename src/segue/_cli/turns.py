@@ -8,6 +8,7 @@ import typer
 
 from .._kernel import events as ev
 from .._kernel.budget import Budget, overlay
+from .._runtime.runtime import core_of
 from .._terminal import counted, one_line
 from .driving import Driver, turn_json, with_team
 from .options import DONE, FAILED, App, AsJson, By, ModelName, StorePath, print_json
@@ -76,7 +77,7 @@ def resume(
         chat, budget = driver.existing(id), None
         if limits != Budget():  # The limits that are not named stay as the turn had them.
             had = [e.budget for e in driver.wait(chat.events()) if isinstance(e, ev.Began | ev.Resumed) and e.budget]
-            budget = overlay(had[-1] if had else driver.runtime._budget, limits)
+            budget = overlay(had[-1] if had else core_of(driver.runtime).setup.budget, limits)
         driver.finish(chat, chat.resume(budget=budget), as_json)
 
 

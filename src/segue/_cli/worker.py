@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._runtime.runtime import GRACE_SECONDS, Runtime
+from .._runtime.runtime import GRACE_SECONDS, Runtime, core_of
 from .._terminal import safe
 from . import apps
 from .options import App, ModelName
@@ -56,7 +56,8 @@ def engine_for(
     """The app's own engine, if it has one, with what the command line says in place of its settings."""
     from ..cluster import Temporal
 
-    own = loaded._engine if isinstance(loaded, Runtime) and isinstance(loaded._engine, Temporal) else Temporal(address)
+    engine = core_of(loaded).engine if isinstance(loaded, Runtime) else None
+    own = engine if isinstance(engine, Temporal) else Temporal(address)
     return own._but(address, namespace, own._queue if queue is None else queue)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from .._kernel.errors import DefinitionError, MissingExtra
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, rebuilt
 from .._team.agents import Agent, Flow
 from .._team.context import Context
 from .._team.edges import Edge
@@ -56,7 +56,7 @@ class Arrangement:
     def runtime(self, declared: Runtime, **options: Any) -> Runtime:
         if self.shape != AS_DECLARED:
             options |= {"root": self.root, "agents": self.agents, "renamed": None}
-        return declared._rebuilt(**options)
+        return rebuilt(declared, **options)
 
     def handlers(self, seen: Seen) -> list[str]:
         """Who dealt with a turn, in terms of the declared team. The last is the one that a confusion table shows."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._kernel.errors import InvalidInput
-from .._runtime.commands import checked_content, checked_data
+from .._team.inputs import checked_content, checked_data
 from .._team.names import did_you_mean
 from . import documents
 from .documents import Bare, Mapping, Mistake, data_of

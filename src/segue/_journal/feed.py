@@ -25,7 +25,7 @@ class Feed:
         """The last event that was read. None until the first records say where this reader starts."""
         self._hash: bytes | None = None
         self._known = 0
-        self._items: deque[Record | Delta] = deque(maxlen=BACKLOG)
+        self._items: deque[Record | Delta | int] = deque(maxlen=BACKLOG)
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Future[None] | None = None
 
@@ -35,6 +35,13 @@ class Feed:
         self._known = records[-1].seq
         self._items += records
         self.wake()
+
+    def skip(self, seq: int) -> None:
+        """The events up to `seq` that have not been pushed are other callers', and not for this reader."""
+        if self.cursor is None:
+            self.cursor = seq
+        else:
+            self._items.append(seq)
 
     def push_delta(self, delta: Delta) -> None:
         self._items.append(delta)
@@ -83,6 +90,10 @@ class Feed:
                     yield item
                     continue
                 assert self.cursor is not None
+                if isinstance(item, int):
+                    if item > self.cursor:
+                        self.cursor, self._hash = item, None
+                    continue
                 if item.seq > self.cursor + 1:
                     async for event in self._stored(item.seq - 1):
                         yield event

@@ -1,6 +1,5 @@
 """A conversation's folded journal, and a bounded cache of them."""
 
-import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -10,16 +9,13 @@ from msgspec.structs import replace
 from .._kernel.apply import apply
 from .._kernel.chain import Chain, Record, Trust
 from .._kernel.codec import decode
-from .._kernel.errors import StoreError
-from .._kernel.events import Opened
 from .._kernel.frames import State
-from .._kernel.pauses import Pause
+from .._kernel.rules import moving_tasks, next_wake
 from .._stores.protocol import Store, Summary
 
 MAX_SESSIONS = 1024
 MAX_WEIGHT = 64 * 2**20
 PAGE = 2000
-log = logging.getLogger("segue")
 
 
 class Session(Chain):
@@ -31,16 +27,21 @@ class Session(Chain):
 
     def summary(self) -> Summary:
         state = self.state
-        pending: tuple[Pause, ...] = ()
-        deadline = None
+        names = state.root.names
+        row = Summary(
+            self.id, state.status, names[-1] if names else "", state.owner, state.metadata, state.created, state.at,
+            state.turns, (), None,
+        )  # fmt: skip
         if state.pauses or state.unknown:
             pending = (*state.pending, *state.doubts)
             deadline = min((pause.deadline for pause in pending if pause.deadline is not None), default=None)
-        agent = state.root.names[-1] if state.root.names else ""
-        return Summary(
-            self.id, state.status, agent, state.owner, state.metadata, state.created, state.at, state.turns, pending,
-            deadline,
-        )  # fmt: skip
+            row = replace(row, pending=pending, deadline=deadline)
+        if (claim := state.person) is not None:
+            waiting = None if claim.operator else claim.since
+            row = replace(row, agent=claim.name, operator=claim.operator or None, waiting=waiting)
+        if claim or state.timers or state.root.working:
+            row = replace(row, wake=next_wake(state), tasks=moving_tasks(state))
+        return row
 
     def absorb(self, record: Record) -> None:
         self.follow(record)
@@ -97,6 +98,11 @@ class Sessions:
         self._weight = 0
         self._lock = threading.Lock()
 
+    def seq(self, id: str) -> int:
+        """How far the kept session has got, or 0."""
+        session = self._kept.get(id)
+        return 0 if session is None else session.state.seq
+
     def take(self, id: str) -> Session:
         with self._lock:
             return self._remove(id) or Session(id, self.trust)
@@ -115,32 +121,6 @@ class Sessions:
                 evicted.append(kept.popitem(last=False)[1])
                 self._weight -= evicted[-1].weight
         return evicted
-
-    async def summary(self, store: Store, id: str) -> Summary:
-        """What the conversation's row in the index ought to say."""
-        session = await caught_up(store, self.take(id))
-        summary = session.summary()
-        self.put(session)
-        return summary
-
-    async def vouched(self, store: Store, row: Summary) -> Summary:
-        """`row` with its owner, metadata and pauses from the journal, because the index is outside the chain."""
-        if not row.pending:  # which spares folding, since the first event has the rest
-            for record in await read_checked(store, self.trust, row.id, 0, 1):
-                if isinstance(first := decode(record), Opened):
-                    return replace(row, owner=first.owner, metadata=first.metadata)
-        return replace(await self.summary(store, row.id), updated=row.updated)  # A list's pages go by `updated`.
-
-    async def listed(self, store: Store, rows: Sequence[Summary]) -> list[Summary]:
-        """`rows` for an inbox. A journal that fails its check shows no pause, and does not hide the others."""
-        listed = []
-        for row in rows:
-            try:
-                listed.append(await self.vouched(store, row) if row.pending else row)
-            except StoreError as error:
-                log.error("the pauses of %r are not listed: %s", row.id, error)
-                listed.append(replace(row, pending=()))
-        return listed
 
     def _remove(self, id: str) -> Session | None:
         session = self._kept.pop(id, None)

@@ -4,17 +4,20 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
-from time import time
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from .. import _clock
 from .._kernel import events as ev
 from .._kernel.apply import apply
-from .._kernel.chain import Record, link
+from .._kernel.chain import FORMAT, Record, link
 from .._kernel.codec import UNREADABLE, encode, read, storable
 from .._kernel.content import Content, Media, Part, Text, flaw
-from .._kernel.frames import Node
+from .._kernel.errors import InvalidInput
+from .._kernel.frames import Call, Node
+from .._kernel.turns import floor_after
+from .._kernel.writes import Data
 from .._stores.protocol import Lease
 from .salts import new_salt
 from .session import Session
@@ -31,6 +34,16 @@ _INDEXED = {
     ev.Renamed,
     ev.Forked,
     ev.Late,
+    ev.Posted,
+    ev.Fired,
+    ev.Dropped,
+    ev.Imported,
+    ev.Seated,
+    ev.Taken,
+    ev.Said,
+    ev.Released,
+    ev.Endorsed,
+    ev.Reported,
 }
 
 _NOTABLE = _INDEXED | {kind for kind in get_args(ev.Stored) if kind._durable is not ev.Event._durable}
@@ -53,6 +66,10 @@ def stored_form(content: Content, blobs: dict[str, bytes]) -> Content:
 
 
 class Writer:
+    taken: tuple[int, ...] = ()
+    """The letters that the next commit removes from the mailbox."""
+    closed = False
+
     def __init__(self, session: Session, lease: Lease, publish: Callable[[Sequence[Record]], None]) -> None:
         self.session = session
         self.state = session.state
@@ -72,7 +89,7 @@ class Writer:
         """
         state, session = self.state, self.session
         event.seq = seq = state.seq + 1
-        event.at = at = time()
+        event.at = at = _clock.now()
         event.path = path or node.path
         event.frame = node.frame_id
         try:
@@ -88,6 +105,32 @@ class Writer:
             self._reindex |= type(event) in _INDEXED
             self._sync |= event._durable()
 
+    def extend(self) -> None:
+        """Call this before an event with a field that changes control, and that format 1 did not begin with."""
+        if not self.state.extended:
+            self.emit(self.state.root, ev.Extended())
+
+    def open(self, owner: str, metadata: Data) -> None:
+        """Begin a conversation, or give one that was redacted its owner's metadata again."""
+        state = self.state
+        if state.nonce:
+            used = state.metadata or state.told or state.root.history or state.root.waiting or state.timers
+            if not metadata or used or state.person or (state.owner and owner not in ("", state.owner)):
+                return
+            owner = state.owner
+        self.emit(state.root, ev.Opened(FORMAT, new_salt()[:12].hex(), owner, metadata, self.key is not None))
+
+    def end_turn(self, status: ev.Status, content: Content = "", json: bool = False, reason: str = "") -> None:
+        root, claim = self.state.root, self.state.person
+        floor = root.stack[-1].agent if status in ("paused", "failed") else floor_after(root)
+        self.emit(root, ev.Ended(status, floor if claim is None else claim.name, content, json, reason, root.rung))
+
+    def announce(self, node: Node, name: str, data: Any) -> None:
+        """Record what a tool or a callback gave to `ctx.emit`."""
+        if self.closed:
+            raise InvalidInput("ctx.emit was called after its turn had ended. Call it before the callback returns.")
+        self.emit(node, ev.Emitted(node.id if isinstance(node, Call) else "", name, data))
+
     def sync_next(self) -> None:
         """Have the next commit reach the disk, because somebody will take it for an acknowledgement."""
         self._sync = True
@@ -97,9 +140,11 @@ class Writer:
         if records := self.records:
             blobs, summary, sync = self.blobs, None, self._sync
             self.records, self.blobs, self._sync = [], {}, False
-            if self._reindex:
+            # A tool's result can set a timer, and any event can be the one that leaves a task at rest.
+            if self._reindex or (self.state.extended and (self.state.root.working or self.state.timers)):
                 summary, self._reindex = self.session.summary(), False
-            append = self.lease.append(records, blobs, summary, sync)
+            append = self.lease.append(records, blobs, summary, sync, self.taken)
+            self.taken = ()
             if append is None and self.pending is None:
                 self._publish(records)
             elif append := append or self.pending:  # An earlier append that has just ended is still to be published.

@@ -1,7 +1,7 @@
 """The fold. `apply` changes the state in place, reads no declaration, runs no user code, and marks what it touched.
 
 The state is whole after every event, because a crash or a fork can fall between any two. This file holds the
-transitions of models and calls; `turns` and `moves` hold those of turns and of the floor.
+transitions of models and calls; `turns`, `moves`, `inbox`, `people` and `tasks` hold the others.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,28 +10,28 @@ from typing import Any
 from msgspec.structs import replace
 
 from . import events as ev
-from . import moves, turns
-from .budget import Meter
+from . import inbox, moves, people, tasks, turns, wording
+from .budget import Meter, Tally
 from .content import followed_by, text_of
-from .frames import Call, Frame, Outcome, Ran, Seat, State, Tally
+from .frames import Call, Frame, Outcome, Ran, Seat, State
 from .messages import Message, Tokens, ToolCall
 from .pauses import INTERRUPTED, Pause
 from .renaming import renamed
+from .rules import is_for_user
 from .selection import Window, selected
 from .writes import written
 
-BLOCKED = "[This message was blocked by a guard.]"
-
 
 def apply(state: State, event: ev.Event) -> None:
-    kind, at = type(event), event.at
-    if kind in _FROM_OUTSIDE:
+    transition, timed = TRANSITIONS[type(event)]
+    if timed:
+        if event.at > state.at:
+            state.clock += event.at - state.at
+    elif type(event) in _FROM_OUTSIDE:
         state.parked = False
-    elif at > state.at:
-        state.clock += at - state.at
-    _TRANSITIONS[kind](state, event)
+    transition(state, event)
     state.seq = event.seq
-    state.at = at
+    state.at = event.at
 
 
 def fold(events: Iterable[ev.Event], state: State | None = None) -> State:
@@ -42,16 +42,8 @@ def fold(events: Iterable[ev.Event], state: State | None = None) -> State:
     return state
 
 
-def _usage(state: State, agent: str) -> Tally:
-    assert state.turn is not None
-    usage = state.turn.usage.get(agent)
-    if usage is None:
-        usage = state.turn.usage[agent] = Tally()
-    return usage
-
-
-def _charge(state: State, frame: Frame, tokens: Tokens) -> None:
-    usage = _usage(state, frame.stack[-1].agent)
+def _charge(frame: Frame, tokens: Tokens) -> None:
+    usage = frame.meters[0].usage.setdefault(frame.stack[-1].agent, Tally())
     usage.input_tokens += tokens.input
     usage.output_tokens += tokens.output
     usage.cached_tokens += tokens.cached
@@ -75,7 +67,7 @@ def _open_batch(state: State, frame: Frame, calls: tuple[ToolCall, ...]) -> None
 def _asked(state: State, event: ev.Asked) -> None:
     frame = state.frames[event.frame]
     agent = frame.stack[-1].agent
-    _usage(state, agent).model_calls += 1
+    frame.meters[0].usage.setdefault(agent, Tally()).model_calls += 1
     for meter in frame.meters:
         meter.model_calls += 1
     frame.heard = True
@@ -90,7 +82,7 @@ def _asked(state: State, event: ev.Asked) -> None:
 def _replied(state: State, event: ev.Replied) -> None:
     frame = state.frames[event.frame]
     seat = frame.stack[-1]
-    _charge(state, frame, event.tokens)
+    _charge(frame, event.tokens)
     seat.tokens = event.tokens.input
     frame.compacted = False
     if event.correction:
@@ -106,6 +98,7 @@ def _replied(state: State, event: ev.Replied) -> None:
     frame.history.append(Message("assistant", event.text, seat.agent, "", event.calls, opaque=event.opaque))
     if event.text and frame.call is None and state.turn is not None:
         state.turn.said.append(event.text)
+        state.told.append(event)
     if event.calls:
         _open_batch(state, frame, event.calls)
     else:
@@ -154,7 +147,12 @@ def _guarded(state: State, event: ev.Guarded) -> None:
     if event.stage == "input":
         frame.seen["guard", frame.stack[-1].agent, str(event.index)] = None
         if event.verdict != "pass":
-            _rewrite(frame, event.index, BLOCKED if event.verdict == "block" else event.content)
+            _rewrite(frame, event.index, wording.BLOCKED if event.verdict == "block" else event.content)
+        if event.verdict == "block" and frame.history[event.index].kind == "notice":
+            # The user is told nothing of a notice. A turn that has nothing else to answer ends.
+            if frame.call is None and all(m.content == wording.BLOCKED for m in frame.history[frame.turn_start :]):
+                frame.outcome = Outcome("", ended_by="blocked")
+            return
     if event.verdict == "block":
         frame.heard = True
         frame.outcome = Outcome(event.reason, ended_by="blocked")
@@ -185,7 +183,7 @@ def _rewrite(frame: Frame, index: int, content: Any) -> None:
 
 def _summarized(state: State, event: ev.Summarized) -> None:
     frame = state.frames[event.frame]
-    _charge(state, frame, event.tokens)
+    _charge(frame, event.tokens)
     if event.selection is not None:
         seat = frame.stack[-1]
         window = Window(selected(event.selection, seat.window, frame.history), len(frame.history))
@@ -219,7 +217,7 @@ def _started(state: State, event: ev.Started) -> None:
     call.idempotent = event.idempotent
     call.decision = None
     call.attempts += 1
-    _usage(state, call.seat.agent).tool_calls += 1
+    call.meters[0].usage.setdefault(call.seat.agent, Tally()).tool_calls += 1
     for meter in call.meters:
         meter.tool_calls += 1
 
@@ -229,6 +227,8 @@ def _delegated(state: State, event: ev.Delegated) -> None:
     parent = call.frame
     call.decision = None
     call.attempts += 1
+    if event.task:
+        call = tasks.assign(state, call, event)
     meters = call.meters
     if event.budget is not None:
         call.meter = Meter(call.id, event.budget, state.clock, len(call.path) + 1)
@@ -236,11 +236,13 @@ def _delegated(state: State, event: ev.Delegated) -> None:
     data = call.base
     if event.writes:
         data, call.announced = written(data, event.writes), event.writes
-    frame = call.child = state.frames[call.id] = Frame(call, call.id, data, data, meters, meters)
+    frame = call.child = state.frames[call.id] = Frame(call, call.id, data, data, meters, meters, call.apart)
     nth = parent.siblings[event.to] = parent.siblings.get(event.to, 0) + 1
     if nth > 1:
         frame.mark = f"#{nth}"
-    if event.selection is not None:
+    if call.task is not None and call.task.history:
+        frame.history, frame.window = call.task.history, call.task.window
+    elif event.selection is not None:
         source = (call.rescues or call).frame
         frame.history += selected(event.selection, source.window, source.history)
     if event.notice:
@@ -251,7 +253,7 @@ def _delegated(state: State, event: ev.Delegated) -> None:
     seat = Seat(event.to, frame.window)
     seat.allowed, seat.summarize = event.allowed, event.summarize
     frame.stack.append(seat)
-    frame.flow, frame.stirred = event.flow, True
+    frame.flow = event.flow
     frame.reseat()
     state.ready[frame] = None
 
@@ -264,26 +266,43 @@ def _settled(state: State, event: ev.Settled) -> None:
     if call.child is not None:
         call.child.done = True
         del state.frames[call.id]
+        if call.task is not None:
+            tasks.settled(call, call.child, event)
+            if call.origin is not None:
+                call.child, state.ready[call] = None, None
+                return
         frame.ran += call.child.ran
-        if not (event.error and call.place):  # a flow's failed step may be tried again from where it failed
+        if (
+            not (event.error and call.place) or call.task
+        ):  # a flow's failed step may be tried again from where it failed
             call.child = None
     elif call.attempts:
         frame.ran.append(Ran(call.seat.agent, call.arguments, event))
     call.running = False
     if state.pauses:
         _rest(state, call)
+    if state.extended:
+        _side_effects(state, call, event)
     if event.unknown:
         _stand_in_doubt(state, call, event)
     if not call.is_move:
         frame.open -= 1
     if call.place:
-        frame.stirred = True
         call.refused = event.error and bool(state.meter.spent)
         for meter in call.meters:
             meter.refused += event.error and bool(meter.spent)
         if event.writes:
             frame.unjoined[call.id] = call
     state.ready[frame] = None
+
+
+def _side_effects(state: State, call: Call, event: ev.Settled) -> None:
+    tasks.undefer(state, call)
+    for nth, post in enumerate(event.posts):
+        inbox.posted(state, post, call.meters[0], call.frame.task, nth)
+    if event.collects:
+        waiting = call.frame.waiting
+        waiting.remove(next(item for item in reversed(waiting) if item.task == event.collects))
 
 
 def _stand_in_doubt(state: State, call: Call, event: ev.Settled) -> None:
@@ -303,8 +322,7 @@ def _rest(state: State, call: Call) -> None:
 def _late(state: State, event: ev.Late) -> None:
     if call := state.unknown.get(event.call):
         call.late = True
-    ending = "failed" if event.error else "finished"
-    said = f"An earlier call to {event.tool}, which had been given up on, has {ending} after all. Its result is above."
+    said = wording.LATE.format(event.tool, "failed" if event.error else "finished")
     state.root.history.append(Message("user", followed_by(event.content, said), event.tool, "note"))
 
 
@@ -317,6 +335,12 @@ def _paused(state: State, event: ev.Paused) -> None:
     _rest(state, call)
     if event.pause.kind == "in_doubt":
         state.unknown[call.id] = call
+    elif is_for_user(event.pause):
+        state.told.append(event)
+        # A turn whose question has no schema was stored without it among its messages, and reads as it did.
+        if not call.apart and event.pause.schema is not None and (turn := state.turn) is not None:
+            turn.questions += (len(turn.said),)
+            turn.said.append(event.pause.reason)
 
 
 def _finished(state: State, event: ev.Finished) -> None:
@@ -327,6 +351,8 @@ def _failed(state: State, event: ev.Failed) -> None:
     frame = state.frames[event.frame]
     frame.failure, frame.error = event, event.error
     frame.outcome = frame.batch = None
+    if frame is state.root and (claim := state.person) is not None and not claim.operator:
+        state.person, frame.closing = None, ""  # Nobody claimed the seat in time.
 
 
 def _spent(state: State, event: ev.Spent) -> None:
@@ -335,20 +361,44 @@ def _spent(state: State, event: ev.Spent) -> None:
             meter.spent = event.limit
 
 
+def _extended(state: State, event: ev.Extended) -> None:
+    state.extended = True
+
+
 def _nothing(state: State, event: ev.Event) -> None:
     pass
 
 
 # These arrive after a wait that the turn's `seconds` does not count.
 _FROM_OUTSIDE = {ev.Opened, ev.Redacted, ev.Forked, ev.Renamed, ev.Received, ev.Resumed, ev.Cancelled, ev.Decided,
-                 ev.Late}  # fmt: skip
+                 ev.Late, ev.Posted, ev.Fired, ev.Released, ev.Endorsed, ev.Recalled}  # fmt: skip
+
+# Nor do these count, but they do not tell a fork to go on.
+_BESIDE = {ev.Extended, ev.Delivered, ev.Dropped, ev.Imported, ev.Taken, ev.Said}
 
 _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Opened: turns.opened,
     ev.Redacted: turns.opened,
     ev.Forked: turns.forked,
     ev.Renamed: renamed,
-    ev.Received: turns.received,
+    ev.Extended: _extended,
+    ev.Delivered: _nothing,
+    ev.Received: inbox.received,
+    ev.Posted: inbox.posted,
+    ev.Fired: inbox.fired,
+    ev.Dropped: inbox.dropped,
+    ev.Imported: inbox.imported,
+    ev.Heard: inbox.heard,
+    ev.Seated: people.seated,
+    ev.Taken: people.taken,
+    ev.Said: people.said,
+    ev.Released: people.released,
+    ev.Steered: tasks.steered,
+    ev.Deferred: tasks.deferred,
+    ev.Recalled: tasks.recalled,
+    ev.Reported: tasks.reported,
+    ev.Won: tasks.won,
+    ev.Endorsed: turns.endorsed,
     ev.Began: turns.began,
     ev.Resumed: turns.resumed,
     ev.Cancelled: turns.cancelled,
@@ -376,3 +426,4 @@ _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Emitted: _nothing,
     ev.Erased: _nothing,
 }
+TRANSITIONS = {kind: (fn, kind not in _FROM_OUTSIDE | _BESIDE) for kind, fn in _TRANSITIONS.items()}

@@ -1,7 +1,7 @@
 """Budgets, and the meters that count against them."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import asdict, replace
@@ -20,6 +20,8 @@ class Budget(Struct, frozen=True, omit_defaults=True):
     transfers: int | None = None
     depth: int | None = None
     concurrency: int | None = None
+    tasks: int | None = None
+    """How many tasks may be running or paused in the conversation. The default is 32."""
 
     def __post_init__(self) -> None:
         try:  # in C, because each event that holds a budget is read back as it is written
@@ -46,8 +48,10 @@ class _Allowed(Struct):
     transfers: _Count
     depth: _Count
     concurrency: Annotated[int, Meta(ge=1)] | None
+    tasks: _Count
 
 
+DEFAULT_TASKS = 32
 DEFAULT_BUDGET = Budget(model_calls=500, tool_calls=2000, transfers=50, depth=12, concurrency=256)
 
 
@@ -59,28 +63,42 @@ def overlay(base: Budget, budget: Budget | None) -> Budget:
     return replace(base, **{name: value for name, value in asdict(budget).items() if value is not None})
 
 
-class Meter:
+class Tally(Struct, gc=False):
+    """One agent's share of `Usage`, field for field."""
+
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    usd: float = 0.0
+
+
+class Meter(Struct, eq=False):
     """What has been used of one budget. `edge` is the call whose share it is, or empty for the turn's own."""
 
-    __slots__ = ("depth", "edge", "limits", "model_calls", "refused", "resting", "running", "since", "spent",
-                 "tokens", "tool_calls", "transfers", "usd")  # fmt: skip
+    edge: str
+    limits: Budget
+    since: float
+    depth: int
+    resting: float | None = None
+    """When its branch last had a call pause or settle. By the next decision, that is when it came to rest."""
+    model_calls: int = 0
+    tool_calls: int = 0
+    tokens: int = 0
+    transfers: int = 0
+    usd: float = 0.0
+    spent: str = ""
+    refused: int = 0
+    """How many steps of flows have failed since it was spent."""
+    usage: dict[str, Tally] = {}
+    """By agent. Only a turn's own meter keeps it."""
 
-    def __init__(self, edge: str, limits: Budget, clock: float, depth: int) -> None:
-        self.edge = edge
-        self.depth = depth
-        self.running = 0
-        self.reset(limits, clock)
-
-    def reset(self, limits: Budget, clock: float) -> None:
-        self.limits = limits
-        self.since = clock
-        self.resting: float | None = None
-        """When its branch last had a call pause or settle. By the next decision, that is when it came to rest."""
-        self.model_calls = self.tool_calls = self.tokens = self.transfers = 0
-        self.usd = 0.0
-        self.spent = ""
-        self.refused = 0
-        """How many steps of flows have failed since it was spent."""
+    def reset(self, clock: float) -> None:
+        self.since, self.resting = clock, None
+        self.model_calls = self.tool_calls = self.tokens = self.transfers = self.refused = 0
+        self.usd, self.spent = 0.0, ""
 
     def bars_model_call(self, reserve: int) -> str:
         """The limit that forbids one more model call, if `reserve` calls are to be left over."""
@@ -109,3 +127,47 @@ class Meter:
     def describe(self) -> str:
         whose = "this branch's" if self.edge else "the turn's"
         return f"{whose} budget ran out ({self.spent}={getattr(self.limits, self.spent)})"
+
+
+class Loan:
+    """A meter as a background task sees it. The counts are the lender's own, but its time limit does not apply."""
+
+    __slots__ = ("lender",)
+    lender: Meter
+    resting = None
+
+    def __init__(self, meter: Meter) -> None:
+        object.__setattr__(self, "lender", lender_of(meter))
+
+    @property
+    def limits(self) -> Budget:
+        limits = self.lender.limits
+        return limits if limits.seconds is None else replace(limits, seconds=None)
+
+    @property
+    def spent(self) -> str:
+        return "" if self.lender.spent == "seconds" else self.lender.spent
+
+    bars_model_call = Meter.bars_model_call
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "lender"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "resting":
+            setattr(self.lender, name, value)
+
+    def __hash__(self) -> int:
+        return hash(self.lender)
+
+    def __eq__(self, other: object) -> bool:
+        return self.lender is getattr(other, "lender", other)
+
+
+def loan(meter: Meter) -> Meter:
+    return cast(Meter, Loan(meter))
+
+
+def lender_of(meter: Meter) -> Meter:
+    found: Meter = getattr(meter, "lender", meter)
+    return found

@@ -19,6 +19,9 @@ Settlement = Literal["happened", "did_not_happen", "run_again"]
 """How a doubt is settled."""
 SETTLEMENTS: tuple[Settlement, ...] = get_args(Settlement)
 Verdict = Literal["approved", "rejected", "answered", Settlement]
+TaskEnding = Literal["done", "failed", "cancelled"]
+Until = Literal["stored", "turn", "seat", "stopped", "idle"]
+"""What a verb waits for. `rules.reached` says what each means."""
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="kind", tag=str.lower, gc=False):
@@ -92,6 +95,25 @@ class Renamed(Event):
     """The tools that have one of the old names and keep it: `tool`, or `agent.tool` for one agent's."""
 
 
+class Extended(Event):
+    """Later events have fields that change control.
+
+    An older segue would skip those fields and misread the journal. It does not know this kind, and so refuses it.
+    """
+
+
+class Delivered(Event):
+    """A command that another process left in the mailbox was taken in. This tells its sender what became of it."""
+
+    letter: str
+    until: Until = "stored"
+    about: int = 0
+    """The event whose turn the sender waits for."""
+    refused: str = ""
+    """The kind of error, if the command was refused."""
+    reason: str = ""
+
+
 class Received(Event):
     """A user's message was stored. It answers a question, or waits for a turn of its own."""
 
@@ -105,6 +127,10 @@ class Received(Event):
     held: bool = False
     """It found a turn open."""
     by: str = ""
+    steers: bool = False
+    """It joins the running turn, with any messages that wait before it."""
+    spared: bool = False
+    """It came after a cancel that was still being carried out, and is not part of what was cancelled."""
 
     @property
     def text(self) -> str:
@@ -114,11 +140,115 @@ class Received(Event):
         return self.held
 
 
+class Posted(Durable):
+    """A notice from `by` was stored. With `due` it is a timer, which fires at that time."""
+
+    content: Content
+    by: str
+    key: str = ""
+    state: dict[str, Any] = field(default_factory=dict)
+    wake: bool = True
+    due: float | None = None
+    if_silent: bool = False
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    def _label(self) -> str:
+        return self.by
+
+
+class Fired(Durable):
+    """A timer's time came, and it became a notice from `by`."""
+
+    timer: str
+    by: str = ""
+    content: Content = ""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+
+class Dropped(Durable):
+    """A timer was cancelled."""
+
+    timer: str
+    by: str = ""
+
+
+class Imported(Durable):
+    """One item of history from elsewhere was loaded by `by`. It happened at the time `said_at`, if that is known."""
+
+    role: Literal["user", "agent", "person", "note"]
+    content: Content
+    by: str
+    author: str = ""
+    said_at: float | None = None
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    def _label(self) -> str:
+        return self.by
+
+
+class Heard(Event):
+    """The notices and steering messages that waited for an agent entered its history."""
+
+
+class Seated(Event):
+    """A person's seat got the floor. In a worker's frame, the person is asked the question `call` instead."""
+
+    reason: str = ""
+    deadline: float | None = None
+    call: ToolCall | None = None
+
+
+class Taken(Durable):
+    """An operator claimed the waiting seat, or took the floor from an agent."""
+
+    by: str
+
+    def _label(self) -> str:
+        return f"{self.by} took"
+
+
+class Said(Durable):
+    """The operator spoke to the user."""
+
+    content: Content
+    by: str
+    key: str = ""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+    def _label(self) -> str:
+        return f"{self.by} said"
+
+
+class Released(Durable):
+    """The floor went from a person to the agent `to`, or else back. With no `by`, nobody had claimed the seat."""
+
+    by: str
+    note: str = ""
+    to: str = ""
+
+    def _label(self) -> str:
+        return f"{self.by} released"
+
+
 class Began(Event):
     """A turn began with the oldest waiting message. `flow` is the version of the root, if that is a flow."""
 
     budget: Budget
     flow: str | None = None
+    woken: bool = False
+    """It began with no message: for a notice, after a person's release, or at a seat's deadline."""
 
 
 class Resumed(Event):
@@ -128,9 +258,11 @@ class Resumed(Event):
 
 
 class Cancelled(Durable):
-    """The whole tree was told to stop. After the turn's end, it only names who stopped it from another process."""
+    """The turn's whole tree was told to stop."""
 
     by: str = ""
+    spared: tuple[int, ...] = ()
+    """The waiting messages, by `seq`, whose senders still wait for their own turns."""
 
     def _label(self) -> str:
         return f"{self.by} cancelled" if self.by else self.agent
@@ -266,9 +398,58 @@ class Delegated(Event):
     budget: Budget | None = None
     flow: str | None = None
     writes: tuple[Write, ...] = ()
+    task: str = ""
+    """The name of the task whose history the frame goes on with."""
+    background: bool = False
+    """The call does not wait. The frame belongs to a call of its own, whose id is this one's with a `t` added."""
 
     def _label(self) -> str:
         return f"{self.agent} {self.to}"
+
+
+class Steered(Event):
+    """The call `call` gave a further request to a task that is running."""
+
+    call: str
+    task: str
+    content: Content = ""
+
+
+class Deferred(Event):
+    """The call `call` waits until the call `on` has ended or, if that is a background task's, has paused."""
+
+    call: str
+    on: str
+
+
+class Recalled(Durable):
+    """A background task was told to stop."""
+
+    task: str
+    by: str = ""
+
+    def _label(self) -> str:
+        return f"{self.by or self.agent} cancelled a task"
+
+
+class Reported(Durable):
+    """A background task ended. Its writes apply, and `content` waits for the floor as a notice."""
+
+    task: str
+    status: TaskEnding
+    content: Content = ""
+    writes: tuple[Write, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return text_of(self.content)
+
+
+class Won(Event):
+    """In a flow's `ctx.first` at `place`, the branch `index` gave the accepted result. The others stop."""
+
+    place: str
+    index: int
 
 
 class Settled(Event):
@@ -289,6 +470,10 @@ class Settled(Event):
     """The rung of a failure ladder that answered."""
     ran: bool = False
     """The result is an error, although the tool returned."""
+    posts: tuple[Posted, ...] = ()
+    """What the tool gave to `ctx.post`."""
+    collects: str = ""
+    """The task whose report this result holds, in place of a notice."""
 
     @property
     def text(self) -> str:
@@ -327,9 +512,24 @@ class Decided(Durable):
     arguments: dict[str, Any] | None = None
     content: Content = ""
     json: bool = False
+    state: dict[str, Any] | None = None
+    """Keys of the state that an approval sets."""
 
     def _label(self) -> str:
         return f"{self.by} {self.verdict}"
+
+
+class Endorsed(Durable):
+    """One of several approvers approved. With `arguments` they edited the call, and the count starts again."""
+
+    call: str
+    pause: str
+    by: str
+    arguments: dict[str, Any] | None = None
+    state: dict[str, Any] | None = None
+
+    def _label(self) -> str:
+        return f"{self.by} endorsed"
 
 
 class Joined(Event):
@@ -433,5 +633,7 @@ class Erased(Event):
 Stored = (
     Opened | Redacted | Forked | Renamed | Received | Began | Resumed | Cancelled | Ended | Routed | Guarded | Asked
     | Replied | Summarized | Called | Started | Delegated | Settled | Late | Paused | Decided | Joined | Moved
-    | Finished | Failed | Climbed | Spent | Emitted | Withheld | Concluded
+    | Finished | Failed | Climbed | Spent | Emitted | Withheld | Concluded | Extended | Delivered | Posted | Fired
+    | Dropped | Imported | Heard | Seated | Taken | Said | Released | Endorsed | Steered | Deferred | Recalled
+    | Reported | Won
 )  # fmt: skip

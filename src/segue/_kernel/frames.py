@@ -2,21 +2,22 @@
 
 A conversation has one root frame. A frame has a history, a state, and a stack of seats whose top holds the floor; a
 handoff replaces the top seat, and a detour pushes one. A reply opens a batch of calls. A delegate's call has a frame
-of its own below it, and so does a flow's, whose calls are its steps. A pause is a call that waits.
+of its own below it, and so does a flow's, whose calls are its steps. A pause is a call that waits. A background
+task is a call that is in no batch, so that nothing waits for it.
 
 The nodes are structs, which fill in their many defaults without running any Python.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
 from msgspec import field as fresh
 
-from .budget import Budget, Meter
+from .budget import Budget, Meter, Tally
 from .content import Content
-from .events import Cancelled, Decided, Ended, Failed, Received, Settled, Status
+from .events import Cancelled, Decided, Ended, Event, Failed, Posted, Received, Settled, Status
 from .messages import CallKind, Message
 from .pauses import Pause
 from .selection import Window
@@ -35,18 +36,6 @@ class Usage:
     reasoning_tokens: int = 0
     usd: float = 0.0
     by_agent: dict[str, "Usage"] = field(default_factory=dict)
-
-
-class Tally(Struct, gc=False):
-    """One agent's share of `Usage`, field for field."""
-
-    model_calls: int = 0
-    tool_calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-    usd: float = 0.0
 
 
 class Ran(Struct, frozen=True, gc=False):
@@ -88,6 +77,8 @@ class Call(Struct, eq=False):
     meters: tuple[Meter, ...]
     base: Data
     """The state that it sees. Once a move is taken, the state that `take_back` returns to."""
+    apart: bool
+    """It is part of one of the root's background tasks, and so moves whatever the turn does."""
     result: Settled | None = None
     child: "Frame | None" = None
     pause: Pause | None = None
@@ -119,6 +110,13 @@ class Call(Struct, eq=False):
     shows: str = "dialogue"
     announced: tuple[Write, ...] = ()
     """What a delegate's `on_transfer` wrote. It comes back whatever `writes=` says."""
+    task: "Task | None" = None
+    origin: "Call | None" = None
+    """For a background task's own call: the call that asked for the work, and did not wait."""
+    withdrawn: bool = False
+    """It is a step on a branch of `ctx.first` that lost."""
+    vouched: Data | None = None
+    """The keys that earlier approvers set, which wait for the last one."""
 
     @property
     def asks_user(self) -> bool:
@@ -150,6 +148,9 @@ class Seat(Struct, eq=False):
     """The size of its last request, as the provider counted it."""
 
 
+Closing = Literal["", "cancel", "message", "steer", "person", "race"]
+
+
 class Frame(Struct, eq=False):
     call: Call | None
     frame_id: str
@@ -157,13 +158,27 @@ class Frame(Struct, eq=False):
     base: Data
     meters: tuple[Meter, ...]
     inherited: tuple[Meter, ...]
+    apart: bool = False
     batch: list[Call] | None = None
     open: int = 0
     """How many of its calls, moves aside, have no result."""
     outcome: Outcome | None = None
     failure: Failed | None = None
-    closing: bool = False
-    """It starts nothing new, and ends when its calls have results."""
+    closing: Closing = ""
+    """Why it starts nothing new. When its calls have results it ends or, if it was steered, goes on."""
+    steered: int = 0
+    """The `seq` of the latest message that it must read before it does anything more."""
+    waiting: list["Waiting"] = []
+    """What it is shown before its next model call."""
+    tasks: dict[str, "Task"] = {}
+    working: dict[str, Call] = {}
+    """The calls of its background tasks that have not reported yet."""
+    listed: dict[str, "TaskStatus"] = {}
+    """`tasks` as a `Turn` has them, kept ready so that finished tasks cost later turns nothing."""
+    won: dict[str, int] = {}
+    """The winning branch of each `ctx.first`, by place."""
+    former: Seat | None = None
+    """The seat that the top one replaced."""
     done: bool = False
     strikes: int = 0
     rung: str = ""
@@ -181,8 +196,6 @@ class Frame(Struct, eq=False):
     refused_at: int = -1
     """The length of history at the latest refusal."""
     flow: str | None = None
-    stirred: bool = False
-    """The flow has something new to look at."""
     mark: str = ""
     path: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
@@ -208,7 +221,23 @@ class Frame(Struct, eq=False):
 
     def start_work(self) -> None:
         self.seen, self.moves, self.ran, self.siblings, self.steps, self.unjoined = {}, {}, [], {}, {}, {}
-        self.spare = ()
+        self.spare, self.won = (), {}
+
+    @property
+    def request(self) -> Message:
+        """What is being answered: the latest message, or with none the latest notice."""
+        inputs = [self.history[index] for index in self.inputs]
+        return next((each for each in reversed(inputs) if each.kind != "notice"), inputs[-1])
+
+    @property
+    def task(self) -> str:
+        """The name of the root's background task that this frame is part of."""
+        frame = self
+        while frame.apart and frame.call is not None:
+            if not frame.call.frame.apart and frame.call.task is not None:
+                return frame.call.task.name
+            frame = frame.call.frame
+        return ""
 
     def reseat(self) -> None:
         """Derive the path and the meters from the stack."""
@@ -238,19 +267,76 @@ class Frame(Struct, eq=False):
     def to_join(self) -> list[Call]:
         return [self.unjoined[id] for id in sorted(self.unjoined)]
 
-    def walk(self) -> Iterator["Frame | Call"]:
-        """This frame and all that is unfinished below it, parents first."""
+    def walk(self, tasks: bool = True) -> Iterator["Frame | Call"]:
+        """This frame and all that is unfinished below it, parents first; with `tasks`, background tasks too."""
         yield self
-        rest = self.calls()[::-1]
+        rest = self.below(tasks)[::-1]
         while rest:
-            if (call := rest.pop()).result is None:
+            if (call := rest.pop()).result is None or call.origin is not None:
                 yield call
                 if call.child is not None:
                     yield call.child
-                    rest += call.child.calls()[::-1]
+                    rest += call.child.below(tasks)[::-1]
+
+    def below(self, tasks: bool = True) -> list[Call]:
+        return [*self.calls(), *self.working.values()] if tasks else self.calls()
 
 
 Node = Frame | Call
+
+
+class TaskStatus(Struct, frozen=True, gc=False):
+    """A named worker, and how it stands."""
+
+    name: str
+    agent: str
+    status: Literal["running", "paused", "done", "failed", "cancelled"]
+
+
+class Task(Struct, eq=False):
+    """A named worker. Each request gets a frame of its own, and the history is handed from one to the next."""
+
+    name: str
+    agent: str
+    call: Call | None = None
+    """The call that it is working on."""
+    history: list[Message] = []
+    window: Window = fresh(default_factory=Window)
+    stopped: bool = False
+    """Its latest frame was closed before it had an answer."""
+
+
+class Waiting(Struct, eq=False):
+    """A notice, or a further request to a task, that has not entered history yet."""
+
+    seq: int
+    message: Message | None
+    """None if it only asks for a turn."""
+    wakes: bool = False
+    purse: Meter | None = None
+    """What a turn that it wakes is charged to. With None, that turn has a budget of its own."""
+    task: str = ""
+
+
+class Timer(Struct, eq=False):
+    posted: Posted
+    due: float
+    purse: Meter | None = None
+    task: str = ""
+
+
+class Claim(Struct, eq=False):
+    """A person has the floor."""
+
+    name: str
+    since: float
+    seated: bool
+    """The top of the stack is the person's seat. Otherwise the person stands over whoever is there."""
+    operator: str = ""
+    deadline: float | None = None
+    reason: str = ""
+    unanswered: bool = False
+    """The user, or a notice, has spoken since the operator did."""
 
 
 class Grant(Struct, eq=False):
@@ -270,14 +356,17 @@ class Grant(Struct, eq=False):
 
 class TurnState(Struct, eq=False):
     seq: int
-    data: Data
-    status: Status = "running"
-    cancelling: bool = False
-    end: Ended | None = None
-    stack: tuple[str, ...] = ()
-    said: list[str] = []
+    cause: int = 0
+    """The `seq` of the oldest message or notice that it began for."""
     usage: dict[str, Tally] = {}
+    status: Status = "running"
+    end: Ended | None = None
+    said: list[str] = []
+    questions: tuple[int, ...] = ()
+    """The places in `said` of questions."""
     cancel: Cancelled | None = None
+    rested: float = 0.0
+    """The clock when it last paused."""
 
 
 _NO_LIMITS = Budget()
@@ -289,6 +378,12 @@ class State:
     source = ""
     """The conversation of which this one is a fork."""
     grants: Sequence[Grant] = ()
+    extended = False
+    person: Claim | None = None
+    # Few conversations have these, so they are replaced and never changed in place, and cost the others nothing.
+    timers: Mapping[str, Timer] = {}
+    deferred: Mapping[Call, Call] = {}
+    """The calls that wait for others."""
 
     def __init__(self) -> None:
         self.seq = 0
@@ -305,6 +400,8 @@ class State:
         """How many calls have been given ids."""
         self.metadata: Data = {}
         self.meter = Meter("", _NO_LIMITS, 0.0, 1)
+        self.told: list[Event] = []
+        """The events that make up the transcript."""
         data: Data = {}
         meters = (self.meter,)
         self.root = Frame(None, "", data, data, meters, meters)
@@ -316,7 +413,8 @@ class State:
         self.unknown: dict[str, Call] = {}
         """Calls that may or may not have had their effect."""
         self.inbox: list[Received] = []
-        self.keys: dict[str, tuple[Content, TurnState | None]] = {}
+        self.keys: dict[str, tuple[Content, int]] = {}
+        """The content and `seq` of what came with each key. A key of a notice or an operator has a prefix."""
         self.prompts: dict[str, tuple[str, str]] = {}
         """Each agent's latest instructions and tools, as digests."""
         self.renamed: dict[str, str] = {}
@@ -326,9 +424,14 @@ class State:
     @property
     def status(self) -> Status:
         status = self.turn.status if self.turn else "done"
-        if self.inbox and status != "paused":
+        if (self.inbox or (self.root.waiting and self.waking)) and status != "paused":
             status = "running"
         return "stopped" if self.parked and status == "running" else status
+
+    @property
+    def waking(self) -> Waiting | None:
+        """The oldest notice that asks for a turn."""
+        return next((each for each in self.root.waiting if each.wakes), None)
 
     @property
     def pending(self) -> list[Pause]:

@@ -65,7 +65,7 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     content: Content = ""
     author: str = ""
     """The agent that wrote it, or that made the call which it answers. Empty for the user."""
-    kind: Literal["", "note", "draft", "transfer", "summary", "move"] = ""
+    kind: Literal["", "note", "draft", "transfer", "summary", "move", "notice"] = ""
     """Empty for what was really said. In a request, every `user` message that the user did not write is a `note`."""
     calls: tuple[ToolCall, ...] = ()
     call_id: str = ""

@@ -5,6 +5,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from . import events as ev
+from . import wording
 from .budget import Meter
 from .content import Content, followed_by, text_of
 from .frames import Call, Frame, Outcome, Seat, State
@@ -18,7 +19,7 @@ def open_call(state: State, frame: Frame, made: ToolCall) -> Call:
     is_move = made.kind in MOVES
     call = state.calls[made.id] = Call(
         made.id, made.name, made.kind, made.target, made.arguments, made.arguments, made.problem, made.confirm, is_move,
-        frame, frame.frame_id, frame.stack[-1], frame.path, frame.names, frame.meters, frame.data,
+        frame, frame.frame_id, frame.stack[-1], frame.path, frame.names, frame.meters, frame.data, frame.apart,
     )  # fmt: skip
     state.numbered += 1
     if not is_move:
@@ -50,9 +51,7 @@ def results(batch: list[Call], event: ev.Joined) -> list[Message]:
                 message = replace(message, question=str(call.arguments.get("question")))
             messages.append(message)
         elif isinstance(event, ev.Moved) and (event.move != "detour" or event.status):
-            messages.append(
-                Message("tool", f"The conversation is now with {event.to}.", agent, "move", (), call.id, call.name)
-            )
+            messages.append(Message("tool", wording.NOW_WITH.format(event.to), agent, "move", (), call.id, call.name))
     return messages
 
 
@@ -135,7 +134,7 @@ def moved(state: State, event: ev.Moved) -> None:
         frame.stack.append(seat)
     else:
         seat.back, seat.lender = sender.back, sender.lender or (None if event.sticky else sender)
-        frame.stack[-1] = seat
+        frame.stack[-1], frame.former = seat, sender
         if len(frame.meters) > 1:
             seat.above = _above(sender, event.to)
     if event.budget is not None:
@@ -178,25 +177,31 @@ def climbed(state: State, event: ev.Climbed) -> None:
     setback = _setback(frame)
     frame.failure, frame.strikes = None, 0
     if event.call is not None:
-        call = open_call(state, frame, event.call)
-        call.rescues, call.index, call.content, call.meters = edge, event.index, edge.content, edge.meters
-        if edge is frame.call:
-            call.base = frame.base
-            if call.kind == "delegate":
-                call.path, call.names = edge.path, edge.names
-        frame.batch = [call]
-        frame.siblings.clear()
+        stand_in(state, frame, edge, event.index, event.call)
     elif event.rung == "take_back":
         _take_back(frame, edge, event.notice, setback)
     else:
         seat = frame.stack[-1]
         frame.stack[-1] = relief = Seat(event.name, seat.window)
+        frame.former = seat
         relief.via, relief.back, relief.lender = seat.via, seat.back, seat.lender
         relief.allowed, relief.ran_from, relief.above = seat.allowed, seat.ran_from, seat.above
         frame.history.append(Message("user", event.notice, kind="note", to=event.name, _facts=setback))
         if edge.meter is not None:
-            edge.meter.reset(edge.meter.limits, state.clock)
+            edge.meter.reset(state.clock)
         frame.reseat()
+
+
+def stand_in(state: State, frame: Frame, edge: Call, index: int, made: ToolCall) -> None:
+    """Open a call whose result is the frame's answer to `edge`."""
+    call = open_call(state, frame, made)
+    call.rescues, call.index, call.content, call.meters = edge, index, edge.content, edge.meters
+    if edge is frame.call:
+        call.base = frame.base
+        if call.kind == "delegate":
+            call.path, call.names = edge.path, edge.names
+    frame.batch = [call]
+    frame.siblings.clear()
 
 
 def _setback(frame: Frame) -> Setback | None:
@@ -222,11 +227,17 @@ def reopen(state: State, failed: Frame, by_hand: bool) -> None:
     frames = [failed]
     for frame in frames:
         culprits = frame.failure.calls if frame.failure else ()
-        frame.failure, frame.strikes, frame.stirred, frame.compacted = None, 0, True, False
+        frame.failure, frame.strikes, frame.compacted = None, 0, False
         state.ready[frame] = None
         for call in [call for call in frame.steps.values() if call.id in culprits or (by_hand and call.refused)]:
             rejected = call.decided is not None and not call.attempts
-            if call.place not in frame.steps or call.problem or _took_effect(call) or (rejected and not by_hand):
+            if (
+                call.place not in frame.steps
+                or call.problem
+                or call.withdrawn
+                or _took_effect(call)
+                or (rejected and not by_hand)
+            ):
                 continue
             rewind(frame, call.place)
             call.result, call.rung, call.tries, call.refused = None, 0, 0, False
@@ -243,6 +254,7 @@ def reopen(state: State, failed: Frame, by_hand: bool) -> None:
 def rewind(frame: Frame, to: str) -> list[Call]:
     """Take out the steps after `to`. They belong to a run that no longer happens, but are not done twice."""
     later = [frame.steps.pop(place) for place in list(frame.steps) if after(place, to)]
+    frame.won = {place: index for place, index in frame.won.items() if not after(place, to)}
     frame.spare += tuple(step for step in later if step.kind != "question" and _did_something(step))
     return later
 

@@ -14,11 +14,11 @@ def renamed(state: State, event: Renamed) -> None:
     frames = [state.root]
     for frame in frames:
         renamer.frame(frame)
-        frames += [call.child for call in frame.calls() if call.child is not None]
+        frames += [call.child for call in frame.below() if call.child is not None]
     for call in (*state.unknown.values(), *(grant.call for grant in state.grants)):
         renamer.call(call)
-    if state.turn is not None:
-        state.turn.stack = renamer.path(state.turn.stack)
+    if state.person is not None and state.person.seated:
+        state.person.name = renamer.name(state.person.name)
 
 
 class _Renamer:
@@ -46,13 +46,15 @@ class _Renamer:
             by = old.author
             calls = tuple(replace(c, name=self.tool(c.name, by), target=self.name(c.target)) for c in old.calls)
             new = replace(old, author=self.name(by), to=self.name(old.to), tool=self.tool(old.tool, by), calls=calls)
+            new = old if old.kind == "notice" and not old.to else new  # Its author is no agent.
             self.messages[id(old)] = (old, new)
+            self.messages[id(new)] = (new, new)  # A running task's history is met twice.
         return self.messages[id(old)][1]
 
     def frame(self, frame: Frame) -> None:
         frame.history[:] = map(self.message, frame.history)
         frame.withheld = frozenset((self.name(agent), digest) for agent, digest in frame.withheld)
-        seats = list(frame.stack)
+        seats = [*frame.stack, *filter(None, [frame.former])]
         windows = {frame.window}
         while seats:
             seat = seats.pop()
@@ -64,7 +66,13 @@ class _Renamer:
             window.readers.clear()
         if frame.stack:
             frame.reseat()
-        for call in frame.calls():
+        for task in frame.tasks.values():
+            task.agent = self.name(task.agent)
+            frame.listed[task.name] = replace(frame.listed[task.name], agent=task.agent)
+            task.history[:] = map(self.message, task.history)
+            task.window.seed = list(map(self.message, task.window.seed))
+            task.window.readers.clear()
+        for call in frame.below():
             self.call(call)
 
     def seat(self, seat: Seat) -> list[Seat]:
@@ -79,6 +87,8 @@ class _Renamer:
         if self.first_visit(call):
             call.name, call.target = self.tool(call.name, call.names[-1]), self.name(call.target)
             call.path, call.names = self.path(call.path), self.path(call.names)
+            if call.origin is not None:
+                self.call(call.origin)
             if call.pause is not None:
                 call.pause = replace(call.pause, tool=call.name, path=call.names)
             if call.decided is not None:

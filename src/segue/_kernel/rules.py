@@ -1,7 +1,14 @@
 """Questions that are put to a fold. Each gives a value, and whoever asked emits the events."""
 
+from collections.abc import Sequence
+
 from .budget import Budget, Meter
-from .frames import Call, State
+from .decide import Step, can_move
+from .events import Posted, Until
+from .frames import Call, Closing, Frame, Node, State
+from .pauses import Pause
+
+MAX_TIMERS = MAX_NOTICES = 1000
 
 
 def too_deep(call: Call) -> str:
@@ -15,9 +22,137 @@ def is_open(state: State) -> bool:
     return state.turn is not None and state.turn.status in ("running", "paused")
 
 
-def _gives_room(meter: Meter, budget: Budget | None) -> bool:
+def gives_room(meter: Meter, budget: Budget | None) -> bool:
     """Whether `budget` raises the limit that has run out."""
     if budget is None or not meter.spent:
         return False
     limit = getattr(budget, meter.spent)
     return limit is None or bool(limit > getattr(meter.limits, meter.spent))
+
+
+def is_for_user(pause: Pause) -> bool:
+    """Whether it is a question that the user is asked, and so part of what was said."""
+    return pause.kind == "question" and not pause.hold
+
+
+def floor_pauses(state: State) -> list[Call]:
+    return [call for call in state.pauses.values() if not call.apart]
+
+
+def on_message(state: State, arrived: int) -> tuple[str, tuple[str, ...]]:
+    """The pause that a message answers, or those that it withdraws. It can mean only those raised before it came."""
+    seen = [c.pause for c in floor_pauses(state) if c.pause and not c.pause.hold and state.raised[c.id] <= arrived]
+    if len(seen) == 1 and (seen[0].takes_message or (seen[0].kind, seen[0].tool) == ("question", "ask_user")):
+        return seen[0].id, ()
+    return "", tuple(pause.id for pause in seen)
+
+
+def can_steer(state: State) -> bool:
+    """Whether a message can still join the turn. One whose answer is out is as good as over."""
+    turn, root = state.turn, state.root
+    answered = root.outcome is not None and root.outcome.said
+    return turn is not None and turn.status == "running" and not answered and root.closing in ("", "steer")
+
+
+def moving_tasks(state: State) -> int:
+    """How many of the root's background tasks are not waiting for a person."""
+    if state.parked or not state.pauses:
+        return 0 if state.parked else len(state.root.working)
+    return sum(can_move(state, call) for call in state.root.working.values())
+
+
+def tasks_alive(state: State) -> int:
+    return sum(frame.call is not None and frame.call.task is not None for frame in state.frames.values())
+
+
+def left_running(state: State) -> bool:
+    """Whether something could move. With no writer, that means that its process died."""
+    status = state.turn.status if state.turn else "done"
+    waiting = status != "paused" and bool(state.inbox or state.waking)
+    return status == "running" or waiting or any(can_move(state, call) for call in state.root.working.values())
+
+
+def resume_due(state: State, budget: Budget | None) -> bool:
+    """Whether `resume` has a turn to take up again, besides what was left running."""
+    status = state.turn.status if state.turn and state.person is None else "done"
+    return status == "failed" or (status == "stopped" and gives_room(state.meter, budget))
+
+
+def seat_deadline(state: State) -> float | None:
+    claim = state.person
+    return None if claim is None or claim.operator or state.parked else claim.deadline
+
+
+def next_wake(state: State) -> float | None:
+    """When the next timer fires, or an unclaimed seat fails."""
+    times = [timer.due for timer in state.timers.values()]
+    return min(filter(None, [*times, seat_deadline(state)]), default=None)
+
+
+def next_due(state: State) -> float | None:
+    return min(filter(None, [next_wake(state), *(pause.deadline for pause in state.pending)]), default=None)
+
+
+def reached(state: State, until: Until, seq: int) -> bool:
+    """Whether a verb whose command was stored as the event `seq` may return.
+
+    stored    at once
+    turn      once all that arrived up to it has had its turn, or waits behind a pause
+    seat      the same, but it does not wait for tools and workers that are finishing
+    stopped   once what was cancelled has stopped
+    idle      once nothing can move
+    """
+    turn = state.turn
+    if until == "stored" or state.parked:
+        return True
+    if until == "idle":
+        return not left_running(state)
+    if until == "stopped":
+        closing = [call.child.closing if call.child else "cancel" for call in state.root.working.values()]
+        return "cancel" not in closing and not (turn is not None and turn.cancel and turn.status == "running")
+    if turn is not None:
+        if turn.cause > seq or turn.status == "paused":
+            return True
+        if turn.status == "running":
+            return until == "seat" and state.root.open > 0
+    if state.inbox and state.inbox[0].seq <= seq:
+        return False
+    return not state.root.waiting or (waking := state.waking) is None or waking.seq > seq
+
+
+_CLOSED: dict[Closing, str] = {
+    "cancel": "the turn was cancelled",
+    "message": "the user sent a new message",
+    "steer": "a new message came",
+    "person": "a person took the conversation over",
+    "race": "another branch gave its result first",
+    "": "another branch gave its result first",
+}
+
+
+def why_closed(frame: Frame) -> str:
+    return "the task was cancelled" if frame.closing == "cancel" and frame.apart else _CLOSED[frame.closing]
+
+
+def must_stop(node: Node, step: Step) -> bool:
+    """Whether a step that is under way is cut off, now that its part of the tree may be closing.
+
+    Only a cancel cuts off a running tool. A model's call is left to end, so that its tokens are counted and messages
+    that follow one another cost one call between them, unless no reply from that frame will ever be wanted.
+    """
+    if isinstance(node, Call):
+        waits = step == "start" and not node.running and node.decision is None
+        return node.frame.closing == "cancel" or (waits and bool(node.frame.closing or node.withdrawn))
+    if step == "ask":
+        return node.closing in ("cancel", "race", "person")
+    return bool(node.closing)
+
+
+def no_room(state: State, posts: Sequence[Posted]) -> str:
+    """Why these notices and timers cannot be taken, or nothing if they can."""
+    timers = sum(post.due is not None for post in posts)
+    if timers and len(state.timers) + timers > MAX_TIMERS:
+        return f"a conversation may have {MAX_TIMERS:,} timers waiting. Drop some with cancel(timer=key)."
+    if len(posts) > timers and len(state.root.waiting) + len(posts) - timers > MAX_NOTICES:
+        return f"a conversation may have {MAX_NOTICES:,} notices waiting. Settle its pauses, or cancel the turn."
+    return ""

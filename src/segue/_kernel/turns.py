@@ -1,29 +1,32 @@
-"""Transitions that come from outside the tree: a conversation's start, messages, decisions, and a turn's two ends."""
+"""Transitions that come from outside the tree: a conversation's start, decisions, and a turn's two ends."""
 
 from msgspec.structs import replace
 
 from . import events as ev
-from . import grants
+from . import grants, wording
+from .budget import Meter, loan
+from .closing import close, rouse, unpause
 from .content import followed_by, text_of
 from .frames import Call, Frame, Seat, State, TurnState
+from .inbox import deliver, file_notices
 from .messages import Message
 from .moves import reopen, unwind
 from .pauses import REPEAT, Pause
-
-USER = "user"
+from .rules import is_for_user, is_open
+from .writes import Data
 
 
 def opened(state: State, event: ev.Opened) -> None:
     if state.nonce:
+        vars(state).clear()
         State.__init__(state)
-        state.grants = ()
     state.nonce, state.owner, state.keyed = event.nonce, event.owner, event.keyed
     state.metadata, state.created = event.metadata, event.at
 
 
 def forked(state: State, event: ev.Forked) -> None:
     state.nonce, state.created, state.source = event.nonce, event.at, event.source
-    state.parked = True
+    state.parked, state.timers = True, {}
     state.pauses.clear()
     unspent = [
         grant for grant in state.grants if grant.call.decision is grant.decision and grant.call.id in state.calls
@@ -34,7 +37,8 @@ def forked(state: State, event: ev.Forked) -> None:
         grant.borrowed = True
 
     def own(call: Call, pause: Pause) -> Pause:
-        pause = replace(pause, id=state.pause_id(int(pause.id.rpartition("-")[2])), fork=event.source)
+        pause = replace(pause, id=state.pause_id(int(pause.id.rpartition("-")[2])), fork=event.source, approved_by=())
+        call.vouched = None
         return grants.in_fork(state, call, pause) if event.marks else pause
 
     for call in state.calls.values():
@@ -53,46 +57,15 @@ def forked(state: State, event: ev.Forked) -> None:
             call.decided = own(call, call.decided)
 
 
-def _unpause(state: State, pause: str) -> Call:
-    call = state.pauses.pop(pause)
-    del state.raised[call.id]
-    call.decided, call.pause = call.pause, None
-    for meter in call.meters:
-        if meter.edge and meter.resting is not None:  # Other branches may have kept the clock going.
-            meter.since, meter.resting = meter.since + state.clock - meter.resting, None
-    assert state.turn is not None
-    state.turn.status = "running"
-    return call
-
-
-def _close_all(state: State) -> None:
-    for frame in state.frames.values():
-        frame.closing = True
-
-
-def received(state: State, event: ev.Received) -> None:
-    if event.key:
-        state.keys[event.key] = (event.content, state.turn if event.answers else None)
-    if event.answers:
-        call = _unpause(state, event.answers)
-        call.decision = ev.Decided(call.id, event.answers, "answered", event.by or USER, content=event.content)
-        state.root.data = {**state.root.data, **event.state}
-        return
-    state.inbox.append(event)
-    if event.closes:
-        _close_all(state)
-    for pause in event.withdraws:
-        frame: Frame | None = _unpause(state, pause).frame
-        while frame is not None:
-            frame.closing = True
-            frame = frame.call.frame if frame.call else None
-
-
 def decided(state: State, event: ev.Decided) -> None:
     if event.pause not in state.pauses:
         _settle_standing_doubt(state, event)
         return
-    call = _unpause(state, event.pause)
+    call = unpause(state, event.pause)
+    if event.verdict == "answered" and call.decided is not None and is_for_user(call.decided):
+        state.told.append(event)
+    if event.state:
+        _set_keys(call, event.state)
     call.decision = event
     state.unknown.pop(call.id, None)
     cleared = []
@@ -104,68 +77,95 @@ def decided(state: State, event: ev.Decided) -> None:
     if event.arguments is not None:
         call.arguments, call.edited = event.arguments, "reviewer"
     grants.record(state, call, event, cleared)
-    state.ready[call] = state.ready[call.frame] = None
+
+
+def _set_keys(decided: Call, keys: Data) -> None:
+    """Set keys for the call and all that is above it. As part of each base too, they are nobody's write."""
+    call: Call | None = decided
+    while call is not None:
+        frame = call.frame
+        call.base, frame.data = call.base | keys, frame.data | keys
+        call = frame.call
+
+
+def endorsed(state: State, event: ev.Endorsed) -> None:
+    call = state.calls[event.call]
+    pause = call.pause
+    assert pause is not None
+    if event.arguments is not None:
+        call.arguments, call.edited, call.vouched = event.arguments, "reviewer", None
+        pause = replace(pause, arguments=event.arguments, approved_by=())
+    call.pause = replace(pause, approved_by=(*pause.approved_by, event.by))
+    call.vouched = (call.vouched or {}) | (event.state or {})
 
 
 def _settle_standing_doubt(state: State, event: ev.Decided) -> None:
     call = state.unknown.pop(event.call)
-    said = f"{event.by} confirmed that an earlier call to {call.name}, whose outcome was unknown, "
+    said = wording.CONFIRMED.format(event.by, call.name, event.verdict.replace("_", " "))
     if event.verdict == "happened":
-        note = Message("user", followed_by(event.content, said + "happened."), call.name, "note")
+        note = Message("user", followed_by(event.content, said), call.name, "note")
     else:
-        note = Message("user", said + "did not happen.", kind="note")
+        note = Message("user", said, kind="note")
     state.root.history.append(note)
 
 
-def _deliver(root: Frame, event: ev.Received) -> None:
-    if root.heard:
-        root.inputs, root.heard = [], False
-    root.inputs.append(len(root.history))
-    root.history.append(Message("user", event.content))
-    if event.state:
-        root.data = {**root.data, **event.state}
-
-
 def began(state: State, event: ev.Began) -> None:
-    root, message = state.root, state.inbox.pop(0)
-    root.turn_start = len(root.history)
-    _deliver(root, message)
+    root, start = state.root, len(state.root.history)
+    waking = state.waking if root.waiting else None
+    if event.woken:
+        cause = waking.seq if waking else event.seq
+        deliver(state, 0)
+        root.turn_start = min(start, *root.inputs[-1:], start)
+    else:
+        cause = state.inbox[0].seq
+        deliver(state, cause)
+        root.turn_start = start
+        if len(root.history) > start + 1:  # Notices came in with it.
+            cause, root.turn_start = (
+                min(cause, waking.seq if waking else cause),
+                root.history.index(root.request, start),
+            )
+    if event.woken and (purse := waking.purse if waking else state.meter) is not None:
+        meter = purse  # The runtime's own doing gets no new budget, or it could go on for ever.
+        meter.since, meter.spent = state.clock, loan(meter).spent
+    else:  # The last turn's meter may live on, in its tasks and timers.
+        meter = Meter("", event.budget, state.clock, 1)
+    state.meter, root.inherited = meter, (meter,)
     if not root.stack or root.flow is not None or event.flow is not None:
         root.stack = [Seat(event.path[0], root.window)]
-        root.reseat()
     if state.turn is not None:
-        root.start_work()
-        root.outcome = root.failure = None
-        root.closing = root.compacted = False
-        root.strikes, root.rung = 0, ""
-    root.flow, root.base = event.flow, root.data
-    root.stirred = root.routing = True
+        _start_afresh(state, root)
+    root.reseat()
+    root.flow, root.base, root.routing = event.flow, root.data, not event.woken
+    root.closing = "" if state.person is None else "person"
+    state.turn = TurnState(event.seq, cause, meter.usage)
+    state.turns += 1
+    state.ready[root] = None
+
+
+def _start_afresh(state: State, root: Frame) -> None:
+    root.start_work()
+    root.outcome = root.failure = None
+    root.compacted, root.strikes, root.steered, root.rung = False, 0, 0, ""
     for seat in root.stack:
-        seat.fresh, seat.moves_off, seat.ran_from = True, False, 0
-        if seat.above:
-            seat.above = ()
-            root.reseat()
+        seat.fresh, seat.moves_off, seat.ran_from, seat.above = True, False, 0, ()
         for edge in (seat.via, seat.back):
             if edge is not None:
-                edge.base, edge.rung, edge.tries = root.data, 0, 0
-    for meter in root.meters:
-        meter.reset(meter.limits if meter.edge else event.budget, state.clock)
-    state.turn = TurnState(event.seq, root.data)
-    state.turns += 1
-    if message.key:
-        state.keys[message.key] = (message.content, state.turn)
-    state.ready[root] = None
+                edge.base, edge.meters = root.data, (state.meter, *edge.meters[1:])
+                if state.person is None:  # Otherwise the ladder is still being climbed, with the person as a rung.
+                    edge.rung = edge.tries = 0
+                if edge.meter is not None:
+                    edge.meter.reset(state.clock)
 
 
 def resumed(state: State, event: ev.Resumed) -> None:
     turn, root = state.turn, state.root
     if event.budget is not None:
         state.meter.limits, state.meter.spent, state.meter.refused = event.budget, "", 0
-    if turn is None or turn.status not in ("failed", "stopped") or state.inbox:
+    if turn is None or turn.status not in ("failed", "stopped") or state.inbox or state.waking or state.person:
         return
     if turn.status == "stopped" and root.flow is None and root.batch is None and event.budget is not None:
-        note = "The budget was raised. Go on with what was left undone."
-        root.history.append(Message("user", note, kind="note"))
+        root.history.append(Message("user", wording.BUDGET_RAISED, kind="note"))
     turn.status, turn.end = "running", None
     if root.failure is not None:
         for edge in root.ladders():
@@ -174,16 +174,14 @@ def resumed(state: State, event: ev.Resumed) -> None:
 
 
 def cancelled(state: State, event: ev.Cancelled) -> None:
-    if state.turn is None or state.turn.status not in ("running", "paused"):
-        if state.turn is not None and state.turn.cancelling and not state.inbox:
-            state.turn.cancel = event
-            return
-        state.turn = TurnState(event.seq, state.root.data)
+    if not is_open(state):
+        waiting = [each.seq for each in state.inbox] + [each.seq for each in state.root.waiting]
+        state.turn = TurnState(event.seq, min(waiting, default=event.seq))
         state.root.outcome = None
-    for pause in list(state.pauses):
-        _unpause(state, pause)
-    state.turn.status, state.turn.cancelling, state.turn.cancel = "running", True, event
-    _close_all(state)
+    assert state.turn is not None
+    rouse(state)
+    state.turn.cancel = event
+    close(state, state.root.walk(tasks=False), "cancel")
 
 
 def floor_after(root: Frame) -> str:
@@ -204,18 +202,26 @@ def ended(state: State, event: ev.Ended) -> None:
         speaker = root.stack[-1].agent
         root.outcome = None
         if outcome is not None and outcome.ended_by in ("exit", "break"):
-            unwind(root, 1, "closed", "The turn was ended by a tool.")
+            unwind(root, 1, "closed", wording.ENDED_BY_TOOL)
         if event.content and not (outcome is not None and outcome.said):
             root.history.append(Message("assistant", event.content, speaker))
             turn.said.append(text_of(event.content))
+            state.told.append(event)
         if (lender := root.stack[-1].lender) is not None:
             root.stack[-1] = lender
             root.reseat()
-    if turn.cancelling:
+    if turn.cancel is not None:
         # Stored messages are kept, but a cancelled conversation must not act on them by itself.
-        while state.inbox:
-            message = state.inbox.pop(0)
-            _deliver(root, message)
-            if message.key:
-                state.keys[message.key] = (message.content, turn)
-    turn.stack, turn.data = root.names, root.data
+        _drop_work(state, turn.cancel)
+    if root.waiting:
+        file_notices(state)
+    turn.rested = state.clock
+
+
+def _drop_work(state: State, cancel: ev.Cancelled) -> None:
+    spared = [message for message in state.inbox if message.spared or message.seq in cancel.spared]
+    later = [item for item in state.root.waiting if item.seq > cancel.seq]
+    state.inbox = [message for message in state.inbox if not (message.spared or message.seq in cancel.spared)]
+    state.root.waiting = [item for item in state.root.waiting if item.seq < cancel.seq]
+    deliver(state, state.seq)
+    state.inbox, state.root.waiting = spared, later

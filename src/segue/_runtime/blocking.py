@@ -6,6 +6,7 @@ An async client's connections belong to the loop that opened them, so the loop o
 import asyncio
 import atexit
 import contextvars
+import dataclasses
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -17,7 +18,7 @@ from typing import Any
 from .._team.agents import Agent, Flow
 from ..models._model import Model
 from .conversation import Sendable
-from .runtime import Runtime
+from .runtime import Runtime, core_of
 from .turn import Turn
 
 Main = Callable[[], Coroutine[Any, Any, Turn]]
@@ -27,15 +28,24 @@ _starting = threading.Lock()
 
 
 def run(agent: Agent | Flow, text: Sendable, *, id: str | None = None, state: Any = None, **options: Any) -> Turn:
-    """Send one message and wait for its turn. `options` are `Runtime`'s. It also works where a loop is running."""
+    """Send one message and wait for its turn and its tasks. `options` are `Runtime`'s.
+
+    It also works where an event loop is running.
+    """
     runtime = Runtime(agent, **options)
 
     async def main() -> Turn:
         async with runtime:
-            return await runtime.conversation(id).send(text, state=state)
+            chat = runtime.conversation(id)
+            turn = await chat.send(text, state=state)
+            if turn.tasks or core_of(runtime).journals.holds:
+                later = await chat.wait()
+                said = [line.text for line in await chat.transcript(after=turn.seq) if line.role == "agent"]
+                return dataclasses.replace(later, messages=turn.messages + said)
+            return turn
 
     running = asyncio._get_running_loop()
-    if _has_client([options.get("model"), *(member.agent.model for member in runtime._team.members.values())]):
+    if _has_client([options.get("model"), *(member.agent.model for member in core_of(runtime).team.members.values())]):
         with _starting:
             shared = _shared_loop(os.getpid())
         if shared is not running:

@@ -1,42 +1,67 @@
 """A conversation's verbs."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncGenerator, Coroutine, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
 
-from .._journal.feed import Feed
-from .._journal.hold import Hold
-from .._journal.session import read_checked
+from .._journal.mailbox import reply
+from .._journal.salts import new_id
 from .._kernel.budget import Budget, overlay
 from .._kernel.codec import decode, repaired
-from .._kernel.content import Part
-from .._kernel.errors import InvalidInput
+from .._kernel.content import Part, text_of
+from .._kernel.errors import InvalidInput, TurnFailed
 from .._kernel.events import SETTLEMENTS, Event, Settlement
-from .._kernel.writes import Data
+from .._kernel.transcript import Line, lines
+from .._team.agents import Agent
+from .._team.inputs import checked_content, checked_data, checked_name, checked_notice
 from .._team.values import to_content
-from .commands import Cancel, Decide, Resume, Send, checked_content, checked_data, checked_name
+from .commands import Await, Cancel, Command, Decide, Load, Post, Release, Resume, Say, Send, Take
+from .core import Caller, Core
+from .importing import imported
+from .setup import Address, OnBusy, checked_on_busy
 from .turn import Turn
 from .verbs import fork as copying
 
 Sendable = str | Part | Sequence[str | Part]
 
 
-if TYPE_CHECKING:
-    from .runtime import Runtime
-
-
 class Conversation:
     """A handle on one journal, from `Runtime.conversation`. It holds nothing open, and any process may make one."""
 
-    def __init__(self, runtime: "Runtime", id: str, deps: Any, metadata: Data, owner: str) -> None:
-        self.id = id
-        self._runtime = runtime
-        self._deps = deps
-        self._metadata = metadata
-        self._owner = owner
+    def __init__(self, core: Core, address: Address) -> None:
+        self.id = address.id
+        self._core, self._address = core, address
 
     def __repr__(self) -> str:
         return f"<conversation {self.id!r}>"
+
+    def _do(self, command: Command) -> Coroutine[Any, Any, Turn]:
+        return self._core.engine.submit(self._core, Caller(self._address, command))
+
+    async def _store(self, command: Command) -> Turn:
+        """The verb goes on in the background, and this returns once its command is stored."""
+        core, stored = self._core, asyncio.get_running_loop().create_future()
+        verb = core.journals.spawn(
+            core.engine.submit(core, Caller(self._address, command, None, partial(reply, stored, None)))
+        )
+        await asyncio.wait([verb, stored], return_when=asyncio.FIRST_COMPLETED)
+        if verb.done():
+            with suppress(TurnFailed):
+                return verb.result()
+        return await self.status()
+
+    def _send(self, content: Any, state: Any, key: Any, by: Any, on_busy: Any) -> Send:
+        return Send(
+            checked_content(content),
+            "" if key is None else checked_name(key, "key"),
+            {} if state is None else checked_data(state, "state"),
+            None,
+            "" if by is None else checked_name(by, "by"),
+            self._core.setup.on_busy if on_busy is None else checked_on_busy(on_busy, InvalidInput),
+        )
 
     async def send(
         self,
@@ -45,13 +70,91 @@ class Conversation:
         state: Mapping[str, Any] | None = None,
         key: str | None = None,
         by: str | None = None,
+        on_busy: OnBusy | None = None,
+        wait: bool = True,
     ) -> Turn:
-        """Send one user message, and run until the turn ends or pauses.
+        """Send one user message, and run until its turn ends or pauses. The message is stored at once.
 
-        `state` is merged into the conversation's. A repeated `key` gives that message's own turn. `by` names
-        the sender, who may be answering a question or withdrawing an approval.
+        Args:
+            content: Text, or a list of text, images and files.
+            state: Keys to set in the conversation's state.
+            key: Makes the message safe to send again. A repeat adds nothing, and gives that message's own turn.
+            by: The sender's name, for the record.
+            on_busy: What to do if a turn is running: `queue` for a turn of its own, `steer` to join that turn, or
+                `reject` to raise `Busy`. The default is the runtime's.
+            wait: If false, return once the message is stored, and let the work go on in the background.
         """
-        return await self._runtime._submit(self, _send(content, state, key, by))
+        command = self._send(content, state, key, by, on_busy)
+        return await (self._do(command) if wait else self._store(command))
+
+    async def post(
+        self,
+        content: Sendable,
+        *,
+        by: str,
+        key: str | None = None,
+        state: Mapping[str, Any] | None = None,
+        wake: bool = True,
+        after: float | timedelta | None = None,
+        if_silent: bool = False,
+        wait: bool = True,
+    ) -> Turn:
+        """Leave a notice: data for the agent from a webhook, a job or a timer. It is never taken for the user's words.
+
+        Args:
+            content: Text, or a list of text, images and files.
+            by: Where it comes from. The agent is told this.
+            key: A repeat with the same key adds nothing. It also names a timer, for `cancel(timer=)`.
+            state: Keys to set in the conversation's state.
+            wake: Whether to begin a turn if none is open. Otherwise the notice only enters the history.
+            after: Seconds to wait first, which makes it a timer.
+            if_silent: Drop the timer if the user speaks before it fires.
+            wait: If false, return once the notice is stored, and let the work go on in the background.
+        """
+        command = Post(checked_notice(content, by, key, state, wake, after, if_silent))
+        return await (self._do(command) if wait else self._store(command))
+
+    async def wait(self) -> Turn:
+        """The current turn, once nothing can move. It takes up what a dead process left, and waits for no timer."""
+        return await self._do(Await("idle"))
+
+    async def take(self, *, by: str, force: bool = False) -> Turn:
+        """Claim the waiting seat of a person, or take the floor from whichever agent has it.
+
+        Args:
+            by: The operator's name.
+            force: Take it even from another operator. Without this, that raises `Busy`.
+        """
+        return await self._do(Take(checked_name(by, "by"), bool(force)))
+
+    async def say(self, content: Sendable, *, by: str, key: str | None = None) -> Turn:
+        """Speak to the user, as the operator `by` who has taken the conversation. A repeated `key` adds nothing."""
+        return await self._do(Say(checked_content(content), checked_name(by, "by"), _optional(key, "key")))
+
+    async def release(self, *, by: str, note: str | None = None, to: "str | Agent | None" = None) -> Turn:
+        """Give the floor back. The agent gets a turn only if a message or a notice is unanswered.
+
+        Args:
+            by: The operator who has the conversation.
+            note: Words for the agent, which the user never sees.
+            to: The agent that gets the floor. The default is the one that had it.
+        """
+        text = text_of(checked_content(note, "the note")) if note and str(note).strip() else ""
+        return await self._do(Release(checked_name(by, "by"), text, _optional(getattr(to, "name", to), "to")))
+
+    async def transcript(self, *, after: int | None = 0) -> list[Line]:
+        """All that the user said and was told, and nothing else. `after` is the `seq` of the last line known."""
+        start = _count(after or 0, "after")
+        return await self._core.journals.view(self.id, lambda session: lines(session.state, start))
+
+    async def load(self, messages: Iterable[Line | Mapping[str, Any] | Any], *, by: str) -> Turn:
+        """Add history from elsewhere while no turn is open. Nothing runs, and the journal marks it as imported.
+
+        Args:
+            messages: `Line`s, or OpenAI's chat messages or Responses items.
+            by: Who imports them.
+        """
+        return await self._do(Load(imported(messages, checked_name(by, "by"))))
 
     def stream(
         self,
@@ -60,25 +163,34 @@ class Conversation:
         state: Mapping[str, Any] | None = None,
         key: str | None = None,
         by: str | None = None,
+        on_busy: OnBusy | None = None,
     ) -> "Stream":
         """`send`, as live events from the whole tree. The turn goes on if the reader walks away."""
-        return Stream(self, _send(content, state, key, by))
+        return Stream(self._core, self._address, self._send(content, state, key, by, on_busy))
 
-    async def approve(self, id: str, *, by: str, arguments: Mapping[str, Any] | None = None) -> Turn:
-        """Approve a call, and run on. `arguments` replaces all of the call's."""
+    async def approve(
+        self, id: str, *, by: str, arguments: Mapping[str, Any] | None = None, state: Mapping[str, Any] | None = None
+    ) -> Turn:
+        """Approve a call, and run on. `arguments` replaces all of the call's, and `state` sets keys of the state."""
         edited = None if arguments is None else checked_data(arguments, "arguments")
-        return await self._runtime._submit(self, Decide(_pause(id), "approved", checked_name(by, "by"), edited))
+        return await self._do(
+            Decide(
+                _pause(id),
+                "approved",
+                checked_name(by, "by"),
+                edited,
+                state=None if state is None else checked_data(state, "state"),
+            )
+        )
 
     async def reject(self, id: str, *, by: str, reason: str | None = None) -> Turn:
         """Refuse a call, and run on. The model is told who refused, and why."""
         content = checked_content(reason, "the reason") if reason and str(reason).strip() else ""
-        return await self._runtime._submit(self, Decide(_pause(id), "rejected", checked_name(by, "by"), None, content))
+        return await self._do(Decide(_pause(id), "rejected", checked_name(by, "by"), None, content))
 
     async def answer(self, id: str, value: Any, *, by: str) -> Turn:
-        """Answer a question with text or any JSON value, and run on."""
-        return await self._runtime._submit(
-            self, Decide(_pause(id), "answered", checked_name(by, "by"), None, *_value(value))
-        )
+        """Answer a question, or give an external call its result, with text or any JSON value, and run on."""
+        return await self._do(Decide(_pause(id), "answered", checked_name(by, "by"), None, *_value(value)))
 
     async def resolve(self, id: str, outcome: Settlement, *, by: str, result: Any = None) -> Turn:
         """Say what became of a call that is in doubt, and run on. With `happened`, `result` is what the model gets."""
@@ -90,33 +202,36 @@ class Conversation:
         if outcome == "happened":
             confirmed = f"The call was interrupted, and {by} confirmed that it happened. Its result is not known."
             command.content, command.json = _value(confirmed if result is None else result)
-        return await self._runtime._submit(self, command)
+        return await self._do(command)
 
     async def resume(self, *, budget: Budget | None = None) -> Turn:
         """Go on after a crash or a failure, or after a stop if given a larger budget for the whole turn."""
         if budget is not None:
-            budget = overlay(self._runtime._budget, budget)
-            self._runtime._team.check_priced(budget)
-        return await self._runtime._submit(self, Resume(budget))
+            budget = overlay(self._core.setup.budget, budget)
+            self._core.team.check_priced(budget)
+        return await self._do(Resume(budget))
 
-    async def cancel(self, *, by: str | None = None) -> Turn:
-        """Stop the whole tree, whichever process runs it, and return once it has stopped. `by` is recorded."""
-        runtime, command = self._runtime, Cancel(0)
-        if by is not None:
-            command.by, command.since = checked_name(by, "by"), await runtime._store.head(self.id)
-            for hold in runtime._lines.get(self.id, ())[:1]:
-                if hold.run is not None:
-                    hold.run.cancel_by = command.by
-        return await runtime._submit(self, command)
+    async def cancel(self, *, by: str | None = None, task: str | None = None, timer: str | None = None) -> Turn:
+        """Stop the turn and all background tasks, whichever process runs them, and return once they have stopped.
+
+        Args:
+            by: Who cancels, for the record.
+            task: Stop only the background task of this name.
+            timer: Only drop the timer with this key.
+        """
+        if task is not None and timer is not None:
+            raise InvalidInput("cancel takes task= or timer=, and not both. Call it once for each.")
+        return await self._do(Cancel(_optional(by, "by"), _optional(task, "task"), _optional(timer, "timer")))
 
     async def status(self) -> Turn:
         """The current turn. This runs nothing."""
-        return await self._runtime._status(self.id)
+        return await self._core.status(self.id)
 
     async def events(self, *, after: int | None = 0, limit: int | None = None) -> list[Event]:
         """The journal's events whose `seq` is above `after`."""
-        runtime, start = self._runtime, _count(after or 0, "after")
-        records = await read_checked(runtime._store, runtime._trust, self.id, start, limit and _count(limit, "limit"))
+        records = await self._core.journals.records(
+            self.id, _count(after or 0, "after"), limit and _count(limit, "limit")
+        )
         return [decode(record, self.id) for record in records]
 
     async def watch(self, *, after: int | None = 0, deltas: bool = False) -> AsyncGenerator[Event, None]:
@@ -125,8 +240,7 @@ class Conversation:
         It raises `NotFound` once the conversation has been deleted.
         With `deltas`, text is streamed too, for turns that begin later in this runtime.
         """
-        runtime = self._runtime
-        watchers, feed = runtime._watchers, Feed(runtime._store, runtime._trust, self.id, _count(after or 0, "after"))
+        watchers, feed = self._core.journals.watchers, self._core.journals.feed(self.id, _count(after or 0, "after"))
         if deltas:
             watchers[self.id] = (*watchers.get(self.id, ()), feed)
         try:
@@ -138,34 +252,21 @@ class Conversation:
 
     async def fork(self, *, at: int | None = None, id: str | None = None) -> "Conversation":
         """A new conversation that shares this one's events up to the `seq` given, or all of them."""
-        fork = self._runtime.conversation(id, deps=self._deps)
-        hold = Hold(self._runtime, fork.id)
-        try:
-            await hold.queue(wait=False)
-            await copying.fork(hold, self.id, at.seq if isinstance(at, Event) else at)
-        finally:
-            await hold.leave()
-        return fork
+        address = Address(new_id() if id is None else checked_name(id, "a conversation's id"), self._address.deps)
+        async with copying.alone(self._core.journals, address.id) as hold:
+            await copying.fork(self._core, hold, self.id, at.seq if isinstance(at, Event) else at)
+        return Conversation(self._core, address)
 
     async def redact(self, *, by: str | None = None) -> None:
         """Erase all content, and keep a record of who did what and when, which still verifies."""
-        hold, name = Hold(self._runtime, self.id), "" if by is None else checked_name(by, "by")
-        try:
-            await hold.seize(every_turn=True)
+        name = _optional(by, "by")
+        async with copying.alone(self._core.journals, self.id, by_force=True) as hold:
             await copying.redact(hold, name)
-        finally:
-            await hold.leave()
 
     async def delete(self) -> None:
         """Erase everything."""
-        hold = Hold(self._runtime, self.id)
-        try:
-            await hold.seize(every_turn=True)
-            assert hold.lease is not None
-            self._runtime._sessions.take(self.id)
-            await hold.lease.delete()
-        finally:
-            await hold.leave()
+        async with copying.alone(self._core.journals, self.id, by_force=True) as hold:
+            await copying.delete(hold)
 
 
 class Stream:
@@ -173,8 +274,8 @@ class Stream:
 
     turn: Turn | None = None
 
-    def __init__(self, chat: Conversation, command: Send) -> None:
-        self._events = self._follow(chat, command)
+    def __init__(self, core: Core, address: Address, command: Send) -> None:
+        self._events = self._follow(core, address, command)
 
     def __aiter__(self) -> AsyncGenerator[Event, None]:
         return self._events
@@ -185,22 +286,16 @@ class Stream:
     async def aclose(self) -> None:
         await self._events.aclose()
 
-    async def _follow(self, chat: Conversation, command: Send) -> AsyncGenerator[Event, None]:
-        runtime = chat._runtime
-        feed = Feed(runtime._store, runtime._trust, chat.id, None)
-        verb: asyncio.Task[Turn] = runtime._spawn(runtime._submit(chat, command, feed))
+    async def _follow(self, core: Core, address: Address, command: Send) -> AsyncGenerator[Event, None]:
+        feed = core.journals.feed(address.id)
+        verb = core.journals.spawn(core.engine.submit(core, Caller(address, command, feed)))
         async for event in feed.follow(verb):
             yield event
         self.turn = verb.result()
 
 
-def _send(content: Any, state: Any, key: Any, by: Any = None) -> Send:
-    return Send(
-        checked_content(content),
-        "" if key is None else checked_name(key, "key"),
-        {} if state is None else checked_data(state, "state"),
-        by="" if by is None else checked_name(by, "by"),
-    )
+def _optional(name: Any, what: str) -> str:
+    return "" if name is None else checked_name(name, what)
 
 
 def _pause(id: Any) -> str:

@@ -1,65 +1,85 @@
-"""Who carries a verb out."""
+"""The engine that carries verbs out in the process that calls them."""
 
-from typing import TYPE_CHECKING, Protocol
+import asyncio
 
-from .._journal.feed import Feed
+from msgspec.structs import replace
+
 from .._journal.hold import Hold
+from .._journal.journals import Visit
+from .._journal.mailbox import Mailbox, busy
 from .._stores.protocol import Store
-from .commands import Cancel, Command, Resume, Send
+from .commands import Resume, Send
+from .core import Caller, Core
 from .turn import Turn
-from .verbs.drive import perform
-
-if TYPE_CHECKING:
-    from .._kernel.events import Settled
-    from .._kernel.frames import Call, Frame
-    from .._team.tools import Tool
-    from ..models._protocol import Provider, Reply, Request
-    from .conversation import Conversation
-    from .run.run import Run
-
-
-class Engine(Protocol):
-    def check(self, store: Store) -> None:
-        """Raise `DefinitionError` if it cannot work with this store."""
-
-    async def submit(self, chat: "Conversation", command: Command, feed: Feed | None) -> Turn: ...
-
-    async def close(self) -> None: ...
-
-
-class Placement(Protocol):
-    """Runs the leaves of a turn's tree, each on the machine where it belongs."""
-
-    async def invoke(self, run: "Run", call: "Call", tool: "Tool") -> "Settled":
-        """Stands in for `tooling.invoke`."""
-
-    async def reply(self, run: "Run", frame: "Frame", provider: "Provider", request: "Request") -> "Reply":
-        """Stands in for `provider.reply`. It may raise `Unanswered`."""
+from .verbs import letters
+from .verbs.drive import Driver
 
 
 class Local:
-    """Drives a conversation in the task that called the verb."""
-
     def check(self, store: Store) -> None:
         pass
 
-    async def submit(self, chat: "Conversation", command: Command, feed: Feed | None) -> Turn:
-        runtime = chat._runtime
-        hold = Hold(runtime, chat.id, feed)
-        try:
-            if isinstance(command, Send):
-                await hold.queue(wait=runtime._on_busy == "queue")
-                if command.arrived is None:
-                    command.arrived = hold.arrived
-            elif isinstance(command, Cancel):
-                command.seq = await hold.seize(every_turn=False)
-                if hold.lease is None:
-                    return await runtime._status(chat.id)
-            else:
-                await hold.queue(wait=not (isinstance(command, Resume) and command.crashed_only))
-            return await perform(hold.start(await hold.session()), chat, command)
-        finally:
-            await hold.leave()
+    async def submit(self, core: Core, caller: Caller) -> Turn:
+        """A verb holds the conversation if it can. Otherwise its command goes to the holder, and it waits.
+
+        Whenever a holder leaves first, the verb tries again, and so no verb depends on another's surviving.
+        """
+        journals, id = core.journals, caller.address.id
+        with Visit(journals, id) as visit:
+            try:
+                while True:
+                    # While its letter is unread, a verb has only to see that somebody reads the letters.
+                    acting = caller if caller.letter is None else Caller(caller.address, caller.command)
+                    hold = Hold(journals, id)
+                    first = journals.holds.setdefault(id, hold)
+                    served = await (_hold(core, hold, acting, visit) if first is hold else _post(first, acting, visit))
+                    if served and acting is caller:
+                        return await letters.outcome(core, caller)
+                    if (served or first is hold) and (turn := await letters.follow(core, caller)) is not None:
+                        return turn
+            except asyncio.CancelledError:
+                if caller.by_letter and not journals.closed:  # The holder may be counting on its sender.
+                    journals.spawn(self.submit(core, replace(caller, feed=None)))
+                raise
+            except Exception:
+                await letters.withdraw(core, caller)
+                raise
 
     async def close(self) -> None:
         pass
+
+
+async def _hold(core: Core, hold: Hold, caller: Caller, visit: Visit) -> bool:
+    """False if another process has the conversation. The command is then left for it, ahead of later ones from here."""
+    driver = None
+    try:
+        hold.lease = await core.store.acquire(hold.id, hold.evict, hold.letter_came)
+        if hold.lease is None:
+            await letters.deposit(core, caller)
+        else:
+            driver = Driver(core, hold, await hold.write())
+            await driver.open(caller)
+    except BaseException:
+        await (hold.leave() if driver is None else driver.leave())
+        raise
+    await (hold.leave() if driver is None else driver.lead(caller, visit))
+    return driver is not None
+
+
+async def _post(holder: Mailbox, caller: Caller, visit: Visit) -> bool:
+    """False if the holder left before this verb could return."""
+    command = caller.command
+    if isinstance(command, Resume) and command.crashed_only:
+        raise busy(holder.id)
+    if isinstance(command, Send) and command.arrived is None and holder.state is not None:
+        command.arrived = holder.state.seq
+    future = holder.post(caller)
+    try:
+        outcome = await future
+    except asyncio.CancelledError:
+        if future.done() and not future.cancelled() and not future.exception() and isinstance(future.result(), Driver):
+            future.result().give_back(caller)
+        raise
+    if isinstance(outcome, Driver):
+        await outcome.take_over(caller, visit)
+    return outcome is not None

@@ -1,15 +1,22 @@
 """What a runtime was configured with."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
+from msgspec import Struct
+
+from .._kernel.budget import Budget
 from .._kernel.errors import DefinitionError
-from .._kernel.writes import Data
-from .._team.signatures import takes_one
+from .._kernel.frames import State
+from .._kernel.writes import Data, copied
+from .._team.signatures import awaited, takes_one
 from .._team.team import Team
 from ..models._model import ModelLike
+from ..models._protocol import Provider
+
+OnBusy = Literal["queue", "reject", "steer"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +58,7 @@ class Origin:
     owner: str
 
 
-def _check_factory(deps: Callable[..., Any]) -> None:
+def check_factory(deps: Callable[..., Any]) -> None:
     try:
         inspect.signature(deps).bind(*[None] * (1 if takes_one(deps) else 2))
     except ValueError:
@@ -63,7 +70,7 @@ def _check_factory(deps: Callable[..., Any]) -> None:
         ) from None
 
 
-def _final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:
+def final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:
     """Follow chains of renames to their ends."""
     final = {}
     for old, new in renamed.items():
@@ -73,3 +80,38 @@ def _final_names(renamed: dict[str, str], team: Team) -> dict[str, str]:
             new = renamed.get(new, new)
         final[old] = new
     return final
+
+
+class Address(Struct):
+    """Which conversation a verb is for, and what its handle was given."""
+
+    id: str
+    deps: Any = None
+    metadata: Data = {}
+    owner: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    team: Team
+    budget: Budget
+    reducers: Mapping[str, Callable[..., Any]]
+    renamed: dict[str, str]
+    compaction: Compaction
+    summarizer: Provider | None
+    on_busy: OnBusy
+    deps: Any
+    deps_is_factory: bool
+
+    async def deps_for(self, address: Address, state: State) -> Any:
+        if address.deps is not None or not self.deps_is_factory:
+            return self.deps if address.deps is None else address.deps
+        origin = Origin(address.id, copied(state.metadata), state.owner)
+        return await awaited(self.deps(origin) if takes_one(self.deps) else self.deps(origin.id, origin.metadata))
+
+
+def checked_on_busy(value: Any, error: type[Exception]) -> OnBusy:
+    if value not in get_args(OnBusy):
+        raise error(f"on_busy={value!r} must be 'queue', 'steer' or 'reject'.")
+    checked: OnBusy = value
+    return checked

@@ -8,12 +8,14 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from .._journal.session import Session
+from .._kernel.budget import Tally
+from .._kernel.decide import can_move
 from .._kernel.events import Status
-from .._kernel.frames import Tally, TurnState, Usage
+from .._kernel.frames import State, TaskStatus, TurnState, Usage
 from .._kernel.pauses import Pause
 from .._kernel.writes import Draft, copied
-from .._team.team import Team
 from .._team.values import from_content
+from .setup import Setup
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +37,15 @@ class Turn:
     state: dict[str, Any] = field(repr=False)
     usage: Usage = field(repr=False)
     reason: str
-    """Why it stopped, failed or was cancelled."""
+    """Why it stopped, failed or was cancelled, or why the user was sent to a person."""
     seq: int
     """The number of the journal's last event."""
     head: str = field(repr=False)
     """That event's hash. Kept elsewhere, it lets `segue verify` show that the journal's tail was cut."""
+    operator: str | None = None
+    """The person who has claimed the floor."""
+    tasks: list[TaskStatus] = field(default_factory=list)
+    """The named workers, oldest first."""
 
 
 def _total(by_agent: dict[str, Tally]) -> Usage:
@@ -50,24 +56,36 @@ def _total(by_agent: dict[str, Tally]) -> Usage:
     return total
 
 
-def report(session: Session, team: Team, renamed: dict[str, str], turn: TurnState | None = None) -> Turn:
-    """The current turn, or an earlier one."""
-    state = session.state
-    current = turn is None or turn is state.turn
-    turn = turn or state.turn or TurnState(0, {})
-    status, names, data = (
-        (state.status, state.root.names, state.root.data) if current else (turn.status, turn.stack, turn.data)
-    )
-    stack = [renamed.get(name, name) for name in names] or ([team.root.name] if team.root else [])
-    text = turn.said[-1] if turn.said else ""
-    output: Any = text
+def report(session: Session, setup: Setup, own: bool = False) -> Turn:
+    """The current turn. For its `own` verb it has ended even if later messages are waiting."""
+    state, team, renamed = session.state, setup.team, setup.renamed
+    turn, root, claim = state.turn or TurnState(0, status="done"), state.root, state.person
+    status = turn.status if own and not state.parked else state.status
+    stack = list(map(renamed.get, root.names, root.names)) or ([team.root.name] if team.root else [])
     if (end := turn.end) is not None and status in ("done", "stopped"):
         speaker = team.declared.get(renamed.get(end.agent, end.agent))
         text = end.text
         output = from_content(text, end.json, team.output_of(speaker) if speaker else None)
-    pending = [replace(p, arguments=copied(p.arguments)) for p in state.pending] if current and state.pauses else []
+    else:
+        output = text = next((said for at, said in list(enumerate(turn.said))[::-1] if at not in turn.questions), "")
     reason = end.reason if end is not None and status != "running" else ""
+    if claim is not None:
+        stack += [claim.name] * (not claim.seated)
     return Turn(
-        session.id, status, text, output, turn.said[:], stack[-1] if stack else "", stack, pending, Draft(data),
-        _total(turn.usage), reason, state.seq, session.hash.hex(),
+        session.id, status, text, output, turn.said[:], stack[-1] if stack else "", stack,
+        _pending(state) if state.pauses else [], Draft(root.data), _total(turn.usage), reason,
+        state.seq, session.hash.hex(), (claim.operator or None) if claim else None,
+        _tasks(state) if root.listed else [],
     )  # fmt: skip
+
+
+def _pending(state: State) -> list[Pause]:
+    return [replace(pause, arguments=copied(pause.arguments), schema=copied(pause.schema)) for pause in state.pending]
+
+
+def _tasks(state: State) -> list[TaskStatus]:
+    listed = state.root.listed
+    if state.pauses:
+        paused = [call.task for call in state.root.below() if call.task and call.child and not can_move(state, call)]
+        listed = listed | {task.name: replace(listed[task.name], status="paused") for task in paused}
+    return list(listed.values())

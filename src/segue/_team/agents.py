@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from pydantic import BaseModel
 
+from .._kernel.errors import DefinitionError
 from ..models._model import ModelLike
 from .context import Context
 from .descriptions import read_docstring
@@ -61,6 +62,33 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
+
+
+class Person(Agent):
+    """A seat on the team for a human. It is the target of a handoff or a detour, or a rung of a ladder.
+
+    While the seat has the floor no agent speaks, and an operator uses `take`, `say` and `release`. As the target of a
+    delegate, it is a question that waits for a reviewer.
+
+    Args:
+        name: The seat's name, which is `turn.agent` while it has the floor.
+        description: What it is for. Agents and routers choose it by this.
+        deadline: Seconds after which a seat that nobody has claimed has failed.
+        examples: Messages that belong with it.
+    """
+
+    deadline: float | None
+
+    def __init__(
+        self, name: str, *, description: str = "", deadline: float | None = None, examples: Sequence[str] = ()
+    ) -> None:
+        if deadline is not None and not (type(deadline) in (int, float) and 0 < deadline < 1e10):
+            raise DefinitionError(f"person {name!r}: deadline={deadline!r} must be a number of seconds above 0.")
+        super().__init__(name, description=description, examples=examples)
+        object.__setattr__(self, "deadline", deadline)
+
+    def __repr__(self) -> str:
+        return f"Person({self.name!r})"
 
 
 FlowFunction = Callable[..., Coroutine[Any, Any, Any]]

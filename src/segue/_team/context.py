@@ -1,13 +1,17 @@
 """What tools and callbacks are given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from datetime import timedelta
 from functools import partial
 from types import GenericAlias
 from typing import Any, Protocol
 
-from .._kernel.events import Event
+from .._kernel.errors import InvalidInput
+from .._kernel.events import Event, Posted
 from .._kernel.frames import Node, State
+from .._kernel.rules import MAX_NOTICES
 from .._kernel.writes import Data, Draft, Write, changes
+from .inputs import checked_notice
 from .values import plain
 
 
@@ -15,11 +19,11 @@ class Surroundings(Protocol):
     id: str
     state: State
     deps: Any
-    runtime: Any
+    announce: Callable[[Node, str, Any], None]
 
     def model_of(self, agent: str) -> str: ...
 
-    def announce(self, node: Node, name: str, data: Any) -> None: ...
+    async def events(self) -> list[Event]: ...
 
 
 class Context:
@@ -35,6 +39,7 @@ class Context:
 
     _cancelled: Callable[[], bool] | None = None
     _draft: Draft | None = None
+    _posts: list[Posted] | None = None
     _arguments: Data | None = None
     _emit: Callable[[str, Any], None] | None = None
 
@@ -97,8 +102,29 @@ class Context:
 
     async def events(self) -> list[Event]:
         """This conversation's journal so far, with the events of every agent, as `Conversation.events` gives it."""
-        found: list[Event] = await self._around.runtime.conversation(self.conversation).events()
-        return found
+        return await self._around.events()
+
+    def post(
+        self,
+        content: Any,
+        *,
+        by: str | None = None,
+        key: str | None = None,
+        state: Mapping[str, Any] | None = None,
+        wake: bool = True,
+        after: float | timedelta | None = None,
+        if_silent: bool = False,
+    ) -> None:
+        """Leave a notice or a timer, as `Conversation.post` does. `by` defaults to the tool's name.
+
+        It is stored with the tool's result, and not at all if the tool raises. A turn that it wakes is charged to
+        this turn's budget.
+        """
+        if self._posts is None:
+            raise InvalidInput("ctx.post is for tools. Elsewhere, use the conversation's post(..., wait=False).")
+        if len(self._posts) >= MAX_NOTICES:
+            raise InvalidInput(f"one call may post {MAX_NOTICES:,} notices. Put more in each.")
+        self._posts.append(checked_notice(content, self.tool if by is None else by, key, state, wake, after, if_silent))
 
     def _writes(self) -> tuple[Write, ...]:
         return () if self._draft is None else tuple(changes(self._draft, partial(plain, what="ctx.state")))

@@ -87,6 +87,9 @@ class Edge:
     writes: Sequence[str] = ()
     forward: bool = False
     queue: str | None = None
+    approvers: int = 1
+    remember: bool = False
+    background: bool = False
     _words: Callable[[Any], str] | None = None
     """Puts the payload into the words that the receiver reads, in place of its JSON."""
 
@@ -110,6 +113,8 @@ class EdgeOptions(TypedDict, total=False):
     on_transfer: Callable[..., Any]
     """Gets the payload, and a `Context` if it has such a parameter. If it raises, the edge is not taken."""
     approval: bool | Condition
+    approvers: int
+    """How many different people must approve. Above 1, it implies `approval=True`."""
     on_message: OnMessage
     deadline: float
     on_failure: Sequence[Rung]
@@ -138,7 +143,23 @@ def delegate(
     writes: Sequence[str] = (),
     forward: bool = False,
     queue: str | None = None,
+    remember: bool = False,
+    background: bool = False,
     **options: Unpack[EdgeOptions],
 ) -> Edge:
-    """Have `target` do some work out of the user's sight. Of its state, only the keys in `writes` come back."""
-    return Edge("delegate", target, returns=returns, writes=writes, forward=forward, queue=queue, **options)
+    """Have `target` do some work out of the user's sight. Of its state, only the keys in `writes` come back.
+
+    With `remember` the work is a named task, which keeps its history for follow-ups. With `background` it is such a
+    task too, but the caller goes on at once and gets the output later, as a notice.
+    """
+    return Edge(
+        "delegate",
+        target,
+        returns=returns,
+        writes=writes,
+        forward=forward,
+        queue=queue,
+        remember=remember,
+        background=background,
+        **options,
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -13,9 +13,9 @@ from .._kernel.messages import CallKind
 from .._kernel.writes import Data
 from ..models._protocol import Profile, ToolSpec
 from ..views import _choose as views
-from .agents import Agent, Flow, is_model
+from .agents import Agent, Flow, Person, is_model
 from .edges import AskHuman, Brief, Edge, Retry, TakeBack
-from .names import legal
+from .names import MAX_NAME, legal
 from .signatures import Arguments, Signature, check_callback
 from .tools import Question, Tool
 
@@ -66,16 +66,28 @@ class Link:
 
     ladder: tuple["Retry | TakeBack | Tool | Link", ...] = ()
 
-    def __init__(self, edge: Edge, to: Agent | Flow, source: str) -> None:
+    def __init__(self, edge: Edge, to: Agent | Flow, source: str, as_tool: bool = False) -> None:
         self.edge = edge
         self.to = to
         self.source = source
         self.kind: CallKind = edge.kind
         self.target = to.name
         self.name = legal(edge.name) if edge.name else legal(to.name, _PREFIXES[edge.kind])
-        self.approval, self.on_message, self.deadline = edge.approval, edge.on_message, edge.deadline
+        self.approval, self.on_message, self.deadline = (
+            edge.approval or edge.approvers != 1,
+            edge.on_message,
+            edge.deadline,
+        )
+        self.approvers = edge.approvers
+        self.special = edge.remember or edge.background
+        """Its work is a task."""
+        self._arguments: Arguments
         self.payload = edge.payload or _own_payload(to) or (Transfer if edge.kind == "handoff" else Task)
-        if edge.payload is None and isinstance(to, Flow) and len(to._signature.parameters) > 1:
+        if (
+            edge.payload is None
+            and isinstance(to, Flow)
+            and (len(to._signature.parameters) > 1 or (as_tool and self.payload is Task))
+        ):
             self.payload, self._arguments = None, to._arguments
         else:
             try:
@@ -83,6 +95,9 @@ class Link:
             except DefinitionError as error:
                 raise DefinitionError(str(error).replace("an edge", source, 1)) from None
         self._check()
+        self._bare = self._arguments
+        if self.special:
+            self._arguments = cast(Arguments, _WithTask(self._bare, self.source))
 
     def _check(self) -> None:
         edge, source = self.edge, self.source
@@ -109,6 +124,10 @@ class Link:
             raise DefinitionError(
                 f"{source}. Only delegate() takes forward=, writes= and queue=, and handoff() sticky=."
             )
+        if edge.background and edge.forward:
+            raise DefinitionError(f"{source} in the background, so there is no result to forward. Drop one of the two.")
+        if isinstance(self.to, Person) and not edge.sticky:
+            raise DefinitionError(f"{source} with sticky=False, but a person keeps the floor until they release it.")
         if not (edge.budget is None or isinstance(edge.budget, Budget)):
             raise DefinitionError(
                 f"{source} with budget={edge.budget!r}. Give a Budget, such as Budget(model_calls=5)."
@@ -120,6 +139,8 @@ class Link:
     @cached_property
     def _spec(self) -> ToolSpec:
         purpose = f"{_PURPOSES[self.kind].format(self.target)} {self.to.description}".strip()
+        if self.edge.background:
+            purpose += " It works in the background while you go on, and its output comes to you later."
         profile = profile_of(self.to)
         if self.edge.description:
             purpose, profile = self.edge.description, Profile(self.target, self.edge.description, profile.examples)
@@ -129,6 +150,9 @@ class Link:
     def callback(self) -> Signature | None:
         fn = self.edge.on_transfer
         return None if fn is None else Signature(fn, f"on_transfer of {self.name!r}", None)
+
+    def task_of(self, arguments: Data) -> str:
+        return " ".join(str(arguments.get("task") or "").split()) or self.target
 
     def shown(self, payload: Any) -> str:
         """A parsed payload as the receiver reads it."""
@@ -153,7 +177,7 @@ class Link:
         view = edge.view if edge.kind == "delegate" else None
         plain = Edge("delegate", to, payload=self.payload, view=view, returns="result", budget=edge.budget)
         link = Link(replace(plain, queue=edge.queue), to, self.source)
-        link.payload, link._arguments = self.payload, self._arguments
+        link.payload, link._arguments = self.payload, self._bare
         return link
 
     def human(self, rung: AskHuman) -> Question:
@@ -167,6 +191,33 @@ class Link:
                 f"{self.source}, and its rung {name!r} needs {needed[0]!r}, which is not among that edge's arguments "
                 f"({', '.join(given) or 'none'}). Take those by name, or the whole payload as one parameter."
             )
+
+
+class _WithTask:
+    """An edge's arguments with `task` beside them. The worker is not shown it."""
+
+    def __init__(self, inner: Arguments, source: str) -> None:
+        self._inner = inner
+        if "task" in inner.schema.get("properties", {}):
+            raise DefinitionError(f"{source} as a task, but its payload has a field called 'task'. Rename that field.")
+        about = "A short name for this work. Use the same name again to follow it up, and a new one for other work."
+        task = {"type": "string", "description": about}
+        self.schema = {**inner.schema, "properties": {**inner.schema.get("properties", {}), "task": task}}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    def parse(self, arguments: Data) -> Any:
+        name = arguments.get("task")
+        if name is not None and not (isinstance(name, str) and len(name) <= MAX_NAME):
+            raise ValueError(f"task must be a name of at most {MAX_NAME} characters")
+        return self._inner.parse({key: value for key, value in arguments.items() if key != "task"})
+
+
+def question_to(person: object) -> Question | None:
+    if not isinstance(person, Person):
+        return None
+    return Question(lambda **_: None, name="ask_person", on_message="hold", deadline=person.deadline)
 
 
 def _own_payload(to: Agent | Flow) -> Any:
@@ -187,6 +238,8 @@ class WayBack:
     approval = False
     on_message = "withdraw"
     deadline = None
+    approvers = 1
+    special = False
 
     def __init__(self, leads_to: tuple[Profile, ...] = ()) -> None:
         self._arguments = arguments_of(Completion)
@@ -206,6 +259,8 @@ def check_gate(action: Tool | Link, source: str) -> None:
     check_callback(action.approval, f"{source}: approval=", "the context")
     if action.on_message not in ("withdraw", "hold"):
         raise DefinitionError(f"{source}: on_message={action.on_message!r} must be 'withdraw' or 'hold'.")
+    if type(action.approvers) is not int or not 1 <= action.approvers <= 100:
+        raise DefinitionError(f"{source}: approvers={action.approvers!r} must be a whole number from 1 to 100.")
     for option in ("deadline", "timeout"):
         seconds = getattr(action, option, None)
         if seconds is not None and not (type(seconds) in (int, float) and 0 < seconds < 1e10):

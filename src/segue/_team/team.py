@@ -11,12 +11,12 @@ from ..models._connect import connect, forced_choice
 from ..models._families import EXAMPLE
 from ..models._model import ModelLike
 from ..models._protocol import Provider
-from .agents import Agent, Flow, Tuned
+from .agents import Agent, Flow, Person, Tuned
 from .edges import AskHuman, Edge, Retry, TakeBack
 from .links import Link
 from .members import Member, check_tool
 from .names import MAX_NAME, did_you_mean, is_name
-from .tools import Tool, Toolset
+from .tools import MANAGE_TASK, Tool, Toolset
 from .values import OutputType, output_type
 
 _VERBS = {"handoff": "hands off to", "detour": "detours to", "delegate": "delegates to"}
@@ -47,15 +47,20 @@ class Team:
         """By name. Of a flow's versions, the first one met is the one that new runs use."""
         self.flows: dict[tuple[str, str], Flow] = {}
         self.members: dict[str, Member] = {}
+        self.people: dict[str, Person] = {}
         self.links: list[Link] = []
         self._providers: dict[Any, tuple[ModelLike, Provider]] = {}
         self._steps: WeakKeyDictionary[Any, Link] = WeakKeyDictionary()
+        if isinstance(root, Person):
+            raise DefinitionError(f"{root!r} cannot lead a team. Give an agent a handoff to it, or use take().")
         for start in ([] if root is None else [root]) + list(others):
             if not isinstance(start, (Agent, Flow)):
                 raise DefinitionError(f"a team is made of agents and flows, not {start!r}. Use Agent(...) or @flow.")
             self._gather(start)
         for member in self.declared.values():
-            if isinstance(member, Agent):
+            if isinstance(member, Person):
+                self.people[member.name] = member
+            elif isinstance(member, Agent):
                 self.members[member.name] = self._compile(member, model)
         for flow in self.flows.values():
             self._check_flow(flow)
@@ -112,6 +117,10 @@ class Team:
             if isinstance(item, Edge):
                 self.links.append(self._link(item, agent))
                 member.add(self.links[-1])
+            elif isinstance(item, Flow):
+                edge = Edge("delegate", item, name=item.name, description=item.description, returns="result")
+                self.links.append(Link(edge, item, f"{_describe(agent)} calls flow {item.name!r}", as_tool=True))
+                member.add(self.links[-1])
             elif isinstance(item, Tool):
                 self._check_transfers(item)
                 member.add(item)
@@ -122,6 +131,8 @@ class Team:
                 raise DefinitionError(
                     f"agent {agent.name!r} has {item!r} in tools=, which is not a tool or an edge. {fix}"
                 )
+        if any(link.edge.background for link in member.links()):
+            member.add(MANAGE_TASK)
         if agent.skills:
             from .skills import equip
 
@@ -215,7 +226,7 @@ class Team:
             scopes.append(("the runtime runs", list(self.declared.values())))
         for source, starts in scopes:
             for member in self.reachable(starts):
-                provider = self.members[member.name].provider if isinstance(member, Agent) else None
+                provider = self.members[member.name].provider if member.name in self.members else None
                 if provider is not None and not getattr(provider, "priced", False):
                     raise DefinitionError(
                         f"{source} under a budget in usd, but the model {provider.name!r} of agent {member.name!r} "

@@ -58,10 +58,14 @@ class Tool:
     guards: Sequence[Guard] = ()
     queue: str | None = None
     when: Condition | None = None
+    external: bool = False
+    approvers: int = 1
     _names: dict[str, Any] = field(default_factory=dict)
 
     kind: ClassVar[CallKind] = "tool"
     target: ClassVar[str] = ""
+    special: ClassVar[bool] = False
+    """Its function is not what runs."""
 
     def __post_init__(self) -> None:
         set_ = object.__setattr__
@@ -75,6 +79,9 @@ class Tool:
         own_name = getattr(self.fn, "__name__", None) or getattr(getattr(self.fn, "func", None), "__name__", None)
         set_(self, "name", legal(self.name or own_name or type(self.fn).__name__))
         set_(self, "_names", self._names or local_names(self.fn))
+        set_(self, "special", self.special or self.external)
+        if self.approval is False and self.approvers != 1:
+            set_(self, "approval", True)
         for name in ("transfers", "examples", "guards"):
             set_(self, name, frozen(getattr(self, name)))
 
@@ -164,6 +171,10 @@ class Tool:
         except DefinitionError:
             return None
 
+    @property
+    def _returns_text(self) -> bool:
+        return self._signature.returns() is str
+
     @cached_property
     def _is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.fn) or inspect.iscoroutinefunction(innermost(self.fn))
@@ -205,6 +216,10 @@ class ToolOptions(TypedDict, total=False):
     """The Temporal task queue whose workers run it."""
     when: Condition
     """The tool is hidden from its agent's model while this is false."""
+    external: bool
+    """Its body is never run. A call is a pause, which `answer` settles with a value that fits its return annotation."""
+    approvers: int
+    """How many different people must approve a call. Above 1, it implies `approval=True`."""
 
 
 @overload
@@ -223,6 +238,7 @@ class Question(Tool):
     """A call that a person answers. The answer must be of the type `answer`, if one is given."""
 
     answer: OutputType | None = None
+    takes_message: bool = False
     kind: ClassVar[CallKind] = "question"
 
 
@@ -232,6 +248,18 @@ def _ask_user(question: str) -> None:
 
 ask_user: Tool = Question(_ask_user, name="ask_user", idempotent=True)
 """A tool that pauses with a question. The user's next message, or `answer`, settles it."""
+
+
+def _manage_task(task: str, action: Literal["check", "wait", "cancel"]) -> None:
+    """Check how one of your background tasks stands, wait for its output, or cancel it.
+
+    Args:
+        task: The task's name.
+    """
+
+
+MANAGE_TASK = Tool(_manage_task, name="manage_task", idempotent=True)
+object.__setattr__(MANAGE_TASK, "special", True)
 
 
 class Toolset(ABC):

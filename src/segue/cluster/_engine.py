@@ -9,14 +9,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._journal.feed import PAGE, Feed
-from .._journal.hold import MAX_QUEUE, Hold
-from .._kernel.errors import Busy, DefinitionError, InvalidInput, NotFound, TurnFailed
+from .._journal.journals import Visit
+from .._journal.mailbox import busy
+from .._kernel.errors import DefinitionError, InvalidInput, NotFound, TurnFailed
 from .._kernel.events import Delta
-from .._runtime.commands import Cancel, Command, LateResult, Resume, Send
-from .._runtime.conversation import Conversation
+from .._runtime.commands import Await, Cancel, LateResult, Resume, Send
+from .._runtime.core import Caller, Core
 from .._runtime.engine import Local
-from .._runtime.runtime import Runtime
 from .._runtime.turn import Turn
+from .._runtime.verbs import letters
 from .._stores.common import Outage
 from .._stores.postgres import PostgresStore
 from .._stores.postgres.mail import Progress, mail_for
@@ -67,26 +68,36 @@ class Temporal:
     def check(self, store: Store) -> None:
         shared(store)
 
-    async def submit(self, chat: Conversation, command: Command, feed: Feed | None) -> Turn:
-        hold = Hold(chat._runtime, chat.id)  # It takes no lease, and is there for `Runtime.close` to wait for.
-        try:
-            return await self._submit(chat, command, feed)
-        finally:
-            await hold.leave()
-
-    async def _submit(self, chat: Conversation, command: Command, feed: Feed | None) -> Turn:
-        if isinstance(command, Cancel):
-            return await self._cancel(chat, command)
-        if chat._deps is not None and not isinstance(command, LateResult):
+    async def submit(self, core: Core, caller: Caller) -> Turn:
+        """A verb goes to a worker by ticket if the conversation is free, and otherwise by letter to whoever has it."""
+        id = caller.address.id
+        if caller.cancels:
+            return await self._cancel(core, caller)
+        if caller.address.deps is not None and not isinstance(caller.command, LateResult):
             raise InvalidInput(
-                f"conversation {chat.id!r} was given deps=, which cannot travel to a worker. Give it metadata= "
+                f"conversation {id!r} was given deps=, which cannot travel to a worker. Give it metadata= "
                 "instead, and give the workers' Runtime a factory: Runtime(deps=lambda id, metadata: ...)."
             )
-        async with _VerbErrand(self, chat, command, feed).open() as errand:
-            await self._in_order(chat, errand.send)
-            if isinstance(command, LateResult):  # Nobody waits for it, and its sender may be shutting down.
-                return await chat.status()
-            return await errand.turn()
+        with Visit(core.journals, id):
+            try:
+                return await self._submit(core, caller)
+            except Exception:
+                await letters.withdraw(core, caller)
+                raise
+
+    async def _submit(self, core: Core, caller: Caller) -> Turn:
+        id, is_late = caller.address.id, isinstance(caller.command, LateResult)
+        while True:
+            async with _VerbErrand(self, core, caller).open() as errand:
+                taken = await self._in_order(core, id, errand.send)
+                if is_late:  # Nobody waits for it, and its sender may be shutting down.
+                    return await core.status(id)
+                if taken:
+                    turn = await errand.turn()
+                    if caller.letter is None:
+                        return turn
+            if (found := await letters.follow(core, caller)) is not None:
+                return found
 
     async def close(self) -> None:
         pass
@@ -111,9 +122,9 @@ class Temporal:
         line, signal = Line(id, heartbeat(store)), {"start_signal": DELIVER, "start_signal_args": [ticket]}
         await self._server.start(CONVERSATION, self._workflow(id), self._queue, patience, line, **signal)
 
-    def _in_order(self, chat: Conversation, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    def _in_order(self, core: Core, id: str, work: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Do `work` after this process's earlier work on the conversation, and whole, even if the caller leaves."""
-        key = (asyncio.get_running_loop(), chat.id)
+        key = (asyncio.get_running_loop(), id)
         earlier = self._latest.get(key)
 
         async def in_turn() -> T:
@@ -125,26 +136,35 @@ class Temporal:
                 if self._latest.get(key) is task:
                     del self._latest[key]
 
-        task = self._latest[key] = chat._runtime._spawn(_later(in_turn))
+        task = self._latest[key] = core.journals.spawn(_later(in_turn))
         return asyncio.shield(task)
 
-    async def _cancel(self, chat: Conversation, command: Cancel) -> Turn:
+    async def _cancel(self, core: Core, caller: Caller) -> Turn:
         """Cancelling needs no declarations, so it is done from here, and waits behind nothing."""
-        store = shared(chat._runtime._store)
-        if earlier := self._latest.get((asyncio.get_running_loop(), chat.id)):
+        store, id, command = shared(core.store), caller.address.id, caller.command
+        if earlier := self._latest.get((asyncio.get_running_loop(), id)):
             await asyncio.wait([earlier], timeout=_CANCEL_SECONDS)
-        timed = any(row.deadline is not None for row in await store.summaries(Query(id=chat.id)))
+        timed = any(row.due is not None for row in await store.summaries(Query(id=id)))
+        if isinstance(command, Cancel) and not (command.task or command.timer):
+            await self._stop_tickets(core, caller)
+        turn = await Local().submit(core, caller)
+        # So that the workflow does not stay open for a deadline that is gone, and takes up what was spared.
+        if timed or any(row.status == "running" for row in await store.summaries(Query(id=id))):
+            with suppress(Unavailable):
+                await self._deliver(store, id, NO_TICKET, 0)
+        return turn
+
+    async def _stop_tickets(self, core: Core, caller: Caller) -> None:
+        """A verb that no worker has stored yet finds the cancel's letter waiting, and stops before it does anything."""
+        store, id = shared(core.store), caller.address.id
         async with mail_for(store) as mail:
-            for ticket, taker, unseen in await mail.cancel(chat.id):
-                if taker is not None:
+            if await mail.has_verb(id):
+                await letters.deposit(core, caller)
+            for ticket, taker, is_verb, unseen in await mail.cancel(id):
+                if taker is not None and not is_verb:
                     tell(mail, taker, Stop())
                 if unseen:
                     await _until_answered(store, ticket)
-        turn = await Local().submit(chat, command, None)
-        if timed:  # So that the workflow does not stay open for a deadline that is gone.
-            with suppress(Unavailable):
-                await self._deliver(store, chat.id, NO_TICKET, 0)
-        return turn
 
 
 async def _later(work: Callable[[], Awaitable[T]]) -> T:
@@ -160,29 +180,40 @@ async def _until_answered(store: PostgresStore, ticket: str) -> None:
 
 
 class _VerbErrand(Errand):
-    def __init__(self, engine: Temporal, chat: Conversation, command: Command, feed: Feed | None) -> None:
-        super().__init__(engine, shared(chat._runtime._store), chat.id, engine._queue)
-        self.workflow, self.polled = engine._workflow(chat.id), engine._queue
-        self._chat, self._command, self._feed = chat, command, feed
+    def __init__(self, engine: Temporal, core: Core, caller: Caller) -> None:
+        super().__init__(engine, shared(core.store), caller.address.id, engine._queue)
+        self.workflow, self.polled = engine._workflow(self.id), engine._queue
+        self._core, self._caller = core, caller
+        self._feed = caller.feed if caller.letter is None else None
         self._read: int | None = None
         self._ignored = 0
 
     def _feeds(self) -> tuple[Feed, ...]:
-        watchers = self._chat._runtime._watchers.get(self.id, ())
+        watchers = self._core.journals.watchers.get(self.id, ())
         return watchers if self._feed is None else (self._feed, *watchers)
 
-    async def send(self) -> None:
-        chat, command = self._chat, self._command
-        await self.engine._server.client()
-        rejects = isinstance(command, Send) and chat._runtime._on_busy == "reject"
-        room = 0 if rejects or (isinstance(command, Resume) and command.crashed_only) else MAX_QUEUE
-        verb = Verb(command, chat._owner, chat._metadata, bool(self._feeds()))
-        if not await self.mail.post(self.id, pack(verb), room=room):
-            # If Temporal has lost the verb that is in the way, and its sender is gone, nothing else would finish it.
-            for ticket in await self.mail.orphans(self.id):
-                await self.engine._deliver(self.store, self.id, ticket, self.engine._patience)
-            raise Busy(f"conversation {self.id!r} is in the middle of a turn. Try again when that has ended.")
-        await self.dispatch()
+    async def send(self) -> bool:
+        """False if the conversation is not free. The command has then been left as a letter."""
+        caller, engine, id = self._caller, self.engine, self.id
+        await engine._server.client()
+        is_new = not isinstance(caller.command, Await)
+        # A ticket can be withdrawn, so it is no acknowledgement. Nor may it pass letters that wait.
+        by_letter = is_new and (caller.on_stored is not None or bool(await self.store.letters(id)))
+        verb = Verb(caller.command, caller.address.owner, caller.address.metadata, bool(self._feeds()))
+        if by_letter and isinstance(caller.command, Resume):
+            by_letter = False
+        if not by_letter and await self.mail.post(id, pack(verb), room=0):
+            await self.dispatch()
+            return True
+        # If Temporal has lost the verb that is in the way, and its sender is gone, nothing else would finish it.
+        for ticket in await self.mail.orphans(id):
+            await engine._deliver(self.store, id, ticket, engine._patience)
+        if isinstance(caller.command, Send) and caller.command.on_busy == "reject" and await self.mail.has_verb(id):
+            raise busy(id)
+        if is_new:
+            await letters.deposit(self._core, caller)
+            await engine._deliver(self.store, id, NO_TICKET, engine._patience)  # in case this process dies
+        return False
 
     async def start(self) -> None:
         await self.engine._deliver(self.store, self.id, self.ticket, self.engine._patience)
@@ -208,6 +239,8 @@ class _VerbErrand(Errand):
     async def _catch_up(self, written: Written) -> None:
         if self._read is None:
             self._read = written.first - 1
+            if self._feed is not None:
+                self._feed.skip(self._read)
         while self._read < written.last and self._feeds():
             records = await self.store.read(self.id, self._read, min(PAGE, written.last - self._read))
             if not records:
@@ -222,10 +255,10 @@ class _VerbErrand(Errand):
         if not isinstance(answer, Answer):
             if answer is None or answer.admitted is None:
                 raise NotFound(f"conversation {self.id!r} was erased while this waited its turn, and so was this.")
-            return await self._chat.status()
+            return await self._core.status(self.id)
         if answer.written is not None:
             await self._catch_up(answer.written)
-        turn = answer.turn and _typed(self._chat._runtime, answer.turn, answer.output)
+        turn = answer.turn and _typed(self._core, answer.turn, answer.output)
         if answer.fault is None:
             assert turn is not None
             return turn
@@ -235,11 +268,11 @@ class _VerbErrand(Errand):
         raise error from (answer.cause.error() if answer.cause else None)
 
 
-def _typed(runtime: Runtime, turn: Turn, output: tuple[str, bool] | None) -> Turn:
+def _typed(core: Core, turn: Turn, output: tuple[str, bool] | None) -> Turn:
     if output is None:
         return dataclasses.replace(turn, output=turn.text)
-    team, (agent, is_json) = runtime._team, output
-    speaker = team.declared.get(runtime._renamed.get(agent, agent))
+    team, (agent, is_json) = core.team, output
+    speaker = team.declared.get(core.setup.renamed.get(agent, agent))
     wanted = team.output_of(speaker) if speaker else None
     return dataclasses.replace(turn, output=from_content(turn.text, is_json, wanted))
 

@@ -4,19 +4,19 @@ import asyncio
 import copy
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 from weakref import WeakValueDictionary
 
 from .._journal.session import Session, Sessions, caught_up
 from .._kernel import events as ev
 from .._kernel.errors import Incompatible, OutcomeUnknown
 from .._kernel.frames import Call, Node
-from .._runtime.effects import tool as tooling
-from .._runtime.run.lookup import action_of, find_tools
-from .._runtime.run.run import Run
-from .._runtime.runtime import Runtime
+from .._runtime.core import Core
+from .._runtime.effects.tool import invoke
+from .._runtime.run.lookup import Lookup
+from .._runtime.setup import Address
 from .._stores.common import Outage
 from .._stores.postgres.mail import Mail, mail_for
 from .._team.tools import Tool
@@ -26,39 +26,41 @@ from ._wire import Answer, Emission, Fault, Leaf, Said, pack, tell, unpack
 
 
 class Leaves:
-    def __init__(self, runtime: Runtime, engine: Temporal) -> None:
-        self._runtime, self._engine = runtime, engine
-        self._sessions = Sessions(runtime._trust)
+    def __init__(self, core: Core, engine: Temporal) -> None:
+        self._core, self._engine = core, engine
+        self._sessions = Sessions(core.journals.trust)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, ticket: str) -> None:
         task = asyncio.current_task()
         assert task is not None
-        async with mail_for(shared(self._runtime._store), ticket, lambda _: task.cancel()) as mail:
+        async with mail_for(shared(self._core.store), ticket, lambda _: task.cancel()) as mail:
             if (request := await mail.request()) is not None:
                 await _Job(self, mail, unpack(request, Leaf)).run()
 
-    def runtime_for(self, leaf: Leaf) -> Runtime:
+    def core_for(self, leaf: Leaf) -> Core:
         """A late result goes to the queue of the conversation's turns, which need not be this worker's."""
         if leaf.home == self._engine._queue:
-            return self._runtime
-        runtime = copy.copy(self._runtime)
-        runtime._engine = self._engine._but(None, None, leaf.home)
-        return runtime
+            return self._core
+        core = copy.copy(self._core)
+        core.engine = self._engine._but(None, None, leaf.home)
+        return core
 
     async def fold(self, id: str) -> Session:
         """A fan-out's leaves share one fold. It only moves forward, and what a running call reads of it is fixed."""
         async with self._locks.setdefault(id, asyncio.Lock()):
-            session = await caught_up(self._runtime._store, self._sessions.take(id))
+            session = await caught_up(self._core.store, self._sessions.take(id))
             self._sessions.put(session)
             return session
 
 
 class _Job:
-    """It stands in for the writer, too: all that a leaf can write is `ctx.emit`, which goes to the real one."""
+    """The site of one call. All that a leaf can write is `ctx.emit`, which goes to the conversation's writer."""
+
+    lookup: Lookup
 
     def __init__(self, leaves: Leaves, mail: Mail, leaf: Leaf) -> None:
-        self._leaves, self._runtime, self._mail, self._leaf = leaves, leaves.runtime_for(leaf), mail, leaf
+        self._leaves, self._core, self._mail, self._leaf = leaves, leaves.core_for(leaf), mail, leaf
         self._answer = Answer()
         self._sender = ""
         self._late: Callable[[ev.Settled], None] | None = None
@@ -73,10 +75,10 @@ class _Job:
             return
         self._sender = taken.sender
         # After a long freeze, the writer may have given this leaf up, and a person have said that it did not happen.
-        if work is not None and time.monotonic() - asked < heartbeat(shared(self._runtime._store)) / 2:
+        if work is not None and time.monotonic() - asked < heartbeat(shared(self._core.store)) / 2:
             with self._faults():
                 await work()
-        await asyncio.shield(self._runtime._spawn(self._hand_back()))
+        await asyncio.shield(self._core.journals.spawn(self._hand_back()))
 
     async def _hand_back(self) -> None:
         with suppress(Outage):
@@ -96,9 +98,10 @@ class _Job:
             self._answer.fault = Fault.of(error)
 
     def _model(self, request: Request) -> Callable[[], Awaitable[None]]:
-        runtime = self._runtime
-        member = runtime._team.members.get(request.agent)
-        provider = (runtime._summarizer if self._leaf.summarizer else None) or (member.provider if member else None)
+        member = self._core.team.members.get(request.agent)
+        provider = (self._core.setup.summarizer if self._leaf.summarizer else None) or (
+            member.provider if member else None
+        )
         if provider is None:
             raise Incompatible(f"the team of the worker that took this call has no agent {request.agent!r}.")
         if self._leaf.live:
@@ -110,37 +113,32 @@ class _Job:
         return work
 
     async def _tool(self) -> Callable[[], Awaitable[None]] | None:
-        runtime, id = self._runtime, self._leaf.conversation
-        self.session = await self._leaves.fold(id)
-        state = self.state = self.session.state
+        id = self._leaf.conversation
+        state = (await self._leaves.fold(id)).state
         if (call := state.calls.get(self._leaf.call)) is None:
             return None
-        run = Run(runtime, cast(Any, self), {})
-        run.draining = True
-        run.deps = await runtime._deps_for(runtime.conversation(id), state.metadata, state.owner)
-        await find_tools(run, call)
-        try:
-            tool = action_of(run, call)
-        finally:
-            for replay in run.flows.values():
-                replay.main.close()
+        lookup = self.lookup = Lookup(self._core, id, state, self.emitted)
+        lookup.deps = await self._core.setup.deps_for(Address(id), state)
+        await lookup.find_tools(call)
+        with closing(lookup):
+            tool = lookup.action(call)
         assert isinstance(tool, Tool)
         if not tool.idempotent:
-            self._late = runtime._late_recorder(run, call)
-        return partial(self._invoke, run, call, tool)
+            self._late = lookup.late(call)
+        return partial(self._invoke, call, tool)
 
-    async def _invoke(self, run: Run, call: Call, tool: Tool) -> None:
+    async def _invoke(self, call: Call, tool: Tool) -> None:
         try:
-            self._answer.result = await tooling.invoke(run, call, tool)
+            self._answer.result = await invoke(self, call, tool)
         except OutcomeUnknown:
             raise
         except Exception as error:  # It has run, so this must not pass for a call that was refused.
             raise OutcomeUnknown(f"its result could not be read ({error})") from None
 
-    def emit(self, node: Node, event: ev.Emitted) -> None:
+    def emitted(self, call: Node, name: str, data: Any) -> None:
         emissions = self._answer.emissions
-        emissions.append(Emission(len(emissions), event.name, event.data))
+        emissions.append(Emission(len(emissions), name, data))
         tell(self._mail, self._sender, emissions[-1])
 
-    def flush(self) -> None:
-        pass
+    def cuts_off(self, call: Call) -> bool:
+        return False

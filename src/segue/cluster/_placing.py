@@ -7,50 +7,45 @@ pauses and doubts need to know nothing of machines.
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from .._kernel import events as ev
 from .._kernel.errors import ModelError, OutcomeUnknown, StoreError
 from .._kernel.frames import Call, Frame
-from .._runtime.effects import tool as tooling
 from .._runtime.effects.model import Unanswered
-from .._runtime.run.lookup import link_of
+from .._runtime.effects.tool import invoke
 from .._runtime.run.loop import Halt
 from .._runtime.run.run import Run
 from .._stores.common import Outage
 from .._stores.postgres.mail import Progress
 from .._team.tools import Tool
 from ..models._protocol import Provider, Reply, Request
-from ._engine import heartbeat, shared
+from ._engine import Temporal, heartbeat, shared
 from ._errand import Errand
 from ._server import Unavailable
 from ._wire import Answer, Emission, Leaf, Note, Said, Stop, pack, tell, unpack
 from ._workflows import CALL
 
-if TYPE_CHECKING:
-    from ._engine import Temporal
-
 _MAX_OFFERS = 10
 
 
 class Placing:
-    def __init__(self, engine: "Temporal") -> None:
+    def __init__(self, engine: Temporal) -> None:
         self._engine = engine
 
-    async def invoke(self, run: Run, call: Call, tool: Tool) -> ev.Settled:
+    async def tool(self, run: Run, call: Call, tool: Tool) -> ev.Settled:
         queue = tool.queue or _queue_of(run, call.frame)
         if queue is None:
-            return await tooling.invoke(run, call, tool)
-        record, emitted = run.runtime._late_recorder(run, call), 0
+            return await invoke(run, call, tool)
+        record, emitted = run.lookup.late(call), 0
 
         def hear(note: Note) -> None:
             nonlocal emitted
             if isinstance(note, Emission) and note.number == emitted:
                 emitted += 1
-                run.emit(call, ev.Emitted(call.id, note.name, note.data))
-                run.writer.flush()
+                run.emitted(call, note.name, note.data)
 
         def late(answer: Answer) -> None:
             if answer.result is not None and not tool.idempotent:
@@ -73,7 +68,7 @@ class Placing:
         assert answer.result is not None
         return answer.result
 
-    async def reply(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
+    async def model(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
         queue, on_text = _queue_of(run, frame), request.on_text
         if queue is None:
             return await provider.reply(request)
@@ -83,7 +78,7 @@ class Placing:
                 on_text(note.text)
 
         leaf = self._leaf(run, request=replace(request, on_text=None, cache={}), live=on_text is not None)
-        leaf.summarizer = provider is run.runtime._summarizer
+        leaf.summarizer = provider is run.setup.summarizer
         try:
             answer = await self._have_run(run, queue, leaf, hear, lambda _: None)
         except Unavailable as error:
@@ -131,15 +126,15 @@ class Placing:
 def _queue_of(run: Run, frame: Frame) -> str | None:
     """The queue of the nearest delegate above that names one."""
     while (call := frame.call) is not None:
-        if (queue := link_of(run, call).edge.queue) is not None:
+        if (queue := run.lookup.link(call).edge.queue) is not None:
             return queue
         frame = call.frame
     return None
 
 
 class _LeafErrand(Errand):
-    def __init__(self, engine: "Temporal", run: Run, queue: str, hear: Callable[[Note], None]) -> None:
-        super().__init__(engine, shared(run.runtime._store), run.id, queue)
+    def __init__(self, engine: Temporal, run: Run, queue: str, hear: Callable[[Note], None]) -> None:
+        super().__init__(engine, shared(run.lookup.core.store), run.id, queue)
         self.workflow, self.polled = f"{engine._workflow(run.id)}/{self.ticket}", engine._leaf_queue(queue)
         self._hear = hear
 

@@ -16,7 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from .._kernel.errors import DefinitionError, SegueError, StoreError
-from .._runtime.runtime import GRACE_SECONDS, Runtime
+from .._runtime.runtime import GRACE_SECONDS, Runtime, core_of
 from .._stores.postgres.mail import mail_for
 from .._team.tools import frozen
 from ._engine import Temporal, checked_queue, heartbeat, shared
@@ -40,17 +40,17 @@ class Worker:
     def __init__(
         self, runtime: Runtime, *, queues: Sequence[str] = (), concurrency: int = 100, grace: float = GRACE_SECONDS
     ) -> None:
-        engine = getattr(runtime, "_engine", None)
-        if not isinstance(engine, Temporal) or runtime._team.root is None:
+        core = core_of(runtime) if isinstance(runtime, Runtime) else None
+        if core is None or not isinstance(engine := core.engine, Temporal) or core.team.root is None:
             raise DefinitionError("a Worker needs Runtime(root, store='postgresql://...', engine=Temporal(address)).")
         if type(concurrency) is not int or not 1 <= concurrency <= 100_000:
             raise DefinitionError(f"concurrency={concurrency!r} must be a whole number from 1 to 100,000.")
         if not (isinstance(grace, int | float) and grace >= 0):
             raise DefinitionError(f"grace={grace!r} must be a number of seconds, 0 or more.")
-        self._runtime, self._engine, self._store = runtime, engine, shared(runtime._store)
+        self._core, self._engine, self._store = core, engine, shared(core.store)
         self._queues = [engine._queue, *map(checked_queue, frozen(queues))]
         self._concurrency, self._grace = concurrency, grace
-        self._leaves = Leaves(runtime, engine)
+        self._leaves = Leaves(core, engine)
         self._jobs: set[asyncio.Task[Any]] = set()
         self._polling: dict[sdk.Worker, asyncio.Task[None]] = {}
         self._sweeper: asyncio.Task[None] | None = None
@@ -122,7 +122,7 @@ class Worker:
 
     @activity.defn(name=TURN)
     async def _turn(self, id: str, ticket: str) -> float | None:
-        return await self._attend(take_turn(self._runtime, self._engine, id, ticket))
+        return await self._attend(take_turn(self._core, self._engine, id, ticket))
 
     @activity.defn(name=LEAF)
     async def _leaf(self, ticket: str) -> None:

@@ -10,14 +10,13 @@ from fastapi import Depends, Path, Request
 from msgspec.structs import replace
 
 from .._journal.salts import new_id
-from .._journal.session import read_checked
 from .._kernel.chain import Record
 from .._kernel.errors import NotFound, NotPending, StoreError
 from .._kernel.pauses import Pause
-from .._runtime.commands import checked_data, checked_name
 from .._runtime.conversation import Conversation
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, core_of
 from .._stores.protocol import Query, Summary
+from .._team.inputs import checked_data, checked_name
 from ._errors import Refused
 
 log = logging.getLogger("segue")
@@ -79,7 +78,7 @@ class Desk:
 
     async def find(self, id: str) -> Summary | None:
         """The conversation's row, or None for one that this caller may start. Another's is as good as absent."""
-        rows = await self.runtime._store.summaries(Query(id=checked_name(id, "a conversation's id")))
+        rows = await core_of(self.runtime).store.summaries(Query(id=checked_name(id, "a conversation's id")))
         if rows and (row := await self.vouched(rows[0])) is not None:
             return row
         if not rows and (self.caller.admin or is_minted(self.caller.name, id)):
@@ -89,7 +88,7 @@ class Desk:
     async def vouched(self, row: Summary) -> Summary | None:
         """A row of the index as the journal has it, if this caller may read it."""
         try:
-            row = await self.runtime._sessions.vouched(self.runtime._store, row)
+            row = await core_of(self.runtime).journals.vouched(row)
         except StoreError as error:  # It can still be listed and deleted. Whatever reads the journal will refuse.
             log.error("the row of %r is not vouched for: %s", row.id, error)
             row = replace(row, pending=())
@@ -101,7 +100,7 @@ class Desk:
         return row
 
     async def records(self, id: str, after: int, limit: int) -> Sequence[Record]:
-        return await read_checked(self.runtime._store, self.runtime._trust, id, after, limit)
+        return await core_of(self.runtime).journals.records(id, after, limit)
 
     async def own(self, id: str) -> Summary:
         """As `readable`, for the verbs that are the owner's alone."""
@@ -139,7 +138,7 @@ class Desk:
     async def pause(self, id: str, pause_id: str, verb: str | None = None) -> Pause:
         """An open pause that this caller may settle."""
         await self.readable(id)
-        row = await self.runtime._sessions.summary(self.runtime._store, id)
+        row = await core_of(self.runtime).journals.summary(id)
         # A decision waits for a running turn, so one that was let through now could meet a pause raised meanwhile.
         pause = next((pause for pause in row.pending if pause.id == pause_id), None)
         if pause is None:

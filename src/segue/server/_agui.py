@@ -17,6 +17,7 @@ from .._kernel.events import SETTLEMENTS
 from .._kernel.messages import MOVES, ToolCall
 from .._kernel.pauses import Pause
 from .._runtime.conversation import Conversation
+from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from .._team.links import RETURN
 from . import _showing as show
@@ -202,7 +203,7 @@ class Translator:
         """The call may be of an earlier run, which leaves only its name to go by."""
         if call in self.shown:
             return False
-        actions = (member.actions.get(tool) for member in self.desk.runtime._team.members.values())
+        actions = (member.actions.get(tool) for member in core_of(self.desk.runtime).team.members.values())
         return tool == RETURN or any(action is not None and action.kind in MOVES for action in actions)
 
     def _settled(self, event: ev.Settled) -> Iterator[ui.BaseEvent]:

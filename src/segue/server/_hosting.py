@@ -11,6 +11,7 @@ from time import monotonic
 from fastapi import FastAPI
 
 from .._kernel.errors import InvalidInput, MissingExtra
+from .._runtime.runtime import core_of
 
 try:
     import uvicorn
@@ -63,8 +64,8 @@ class _Server(uvicorn.Server):
         while not closing.done() and monotonic() < deadline and not self.force_exit and quiet < 20:
             await asyncio.wait([closing], timeout=0.05)
             # A stalled reader keeps its connection for ever, which is no reason to wait once the work is done.
-            quiet = 0 if runtime._tasks else quiet + 1
-        for task in list(runtime._tasks):
+            quiet = 0 if core_of(runtime).journals.tasks else quiet + 1
+        for task in list(core_of(runtime).journals.tasks):
             task.cancel()
         await asyncio.wait([closing], timeout=0.5)  # time to tell their clients
         for connection in list(self.server_state.connections):

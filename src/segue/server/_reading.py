@@ -12,8 +12,10 @@ from .._audit import graph, layout, step
 from .._kernel.codec import decode
 from .._kernel.errors import InvalidInput, NotFound, StoreError
 from .._kernel.events import Status
-from .._runtime.commands import MAX_ATTACHED, checked_name
+from .._runtime.runtime import core_of
+from .._team.inputs import MAX_ATTACHED
 from .._stores import protocol
+from .._team.inputs import checked_name
 from .._team.team import Team
 from . import _schemas as body
 from . import _showing as show
@@ -47,7 +49,7 @@ async def team(request: Request) -> dict[str, Any]:
     """The agents and their edges, laid out for drawing, and suggested first messages. It has no instructions."""
     state = request.app.state
     if not hasattr(state, "team"):
-        state.team = {**_drawn(state.runtime._team), "openings": state.openings}
+        state.team = {**_drawn(core_of(state.runtime).team), "openings": state.openings}
     team: dict[str, Any] = state.team
     return team
 
@@ -83,7 +85,7 @@ async def conversations(
             raise Refused(403, "Listing another's conversations needs the 'review' right.")
         owner = desk.caller.name
     query = protocol.Query(status=status, owner=owner, pending=pending, before=_cursor(before), limit=limit + 1)
-    found = await desk.runtime._store.summaries(query)
+    found = await core_of(desk.runtime).store.summaries(query)
     rows = found[:limit]
     following = f"{rows[-1].updated!r}:{rows[-1].id}" if len(found) > limit else None
     shown = [await _row(desk, vouched) for row in rows if (vouched := await desk.vouched(row))]
@@ -132,7 +134,7 @@ async def events(
 ) -> Response:
     """A page of the journal. It is cut short at about 4 MiB; `more` says whether to ask again."""
     await desk.readable(id)
-    store, size = desk.runtime._store, 0
+    store, size = core_of(desk.runtime).store, 0
     shown: list[dict[str, Any]] = []
     while len(shown) < limit and size < PAGE_BYTES:
         records = await desk.records(id, after + len(shown), min(CHUNK, limit - len(shown)))
@@ -162,7 +164,7 @@ async def read_step(desk: TheDesk, id: Id, seq: Annotated[int, Path(ge=1, le=bod
     await desk.readable(id)
     if not desk.reviews:
         raise Refused(403, "What a model was given includes the app's instructions, so it needs the 'review' right.")
-    found = await step.step_at(desk.runtime._store, id, seq)
+    found = await step.step_at(core_of(desk.runtime).store, id, seq)
     shown = {**step.as_data(found), "event": show.event(desk, found.event)}
     for message in shown["given"]["messages"] if found.given else ():
         message.pop("opaque", None)
@@ -178,7 +180,7 @@ async def read_file(desk: TheDesk, id: Id, digest: Annotated[str, Path(pattern="
     """An attachment's bytes. They always come as a download, so a browser never runs them."""
     await desk.readable(id)
     allowed = desk.reviews or await _is_shown(desk, id, digest)
-    data = (await desk.runtime._store.blobs(id, [digest])).get(digest) if allowed else None
+    data = (await core_of(desk.runtime).store.blobs(id, [digest])).get(digest) if allowed else None
     if data is None:
         raise NotFound(f"conversation {id!r} has no file with that digest.")
     if sha256(data).hexdigest() != digest:

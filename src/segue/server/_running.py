@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from .._kernel import events as ev
 from .._kernel.errors import TurnFailed
 from .._runtime.conversation import Conversation, Stream
-from .._runtime.runtime import Runtime
+from .._runtime.runtime import Runtime, core_of
 from .._runtime.turn import Turn
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ Live = AsyncGenerator[ev.Event | Turn, None]
 
 
 async def detached(runtime: Runtime, verb: Coroutine[Any, Any, T]) -> T:
-    return await asyncio.shield(runtime._spawn(verb))
+    return await asyncio.shield(core_of(runtime).journals.spawn(verb))
 
 
 async def settled(verb: Coroutine[Any, Any, Turn]) -> Turn:
@@ -42,11 +42,10 @@ async def sending(stream: Stream) -> Live:
 
 async def deciding(chat: Conversation, pause: str, verb: Coroutine[Any, Any, Turn], by: str) -> Live:
     """Only a send streams by itself, so a decision is watched, from its own event on."""
-    runtime = chat._runtime
-    cursor, begun = await runtime._store.head(chat.id), False
+    cursor, begun = await core_of(chat).store.head(chat.id), False
     async with aclosing(chat.watch(after=cursor, deltas=True)) as events:
         step = asyncio.ensure_future(anext(events))  # made first, so that the watch hears the verb's first words
-        task = runtime._spawn(settled(verb))
+        task = core_of(chat).journals.spawn(settled(verb))
         try:
             while not (task.done() and cursor >= task.result().seq):
                 await asyncio.wait([step] if task.done() else [step, task], return_when=asyncio.FIRST_COMPLETED)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from .._runtime.runtime import GRACE_SECONDS, Runtime
+from .._runtime.runtime import GRACE_SECONDS, Runtime, core_of
 
 RECOVER_SECONDS = 10.0
 _PASSES_AT_ONCE = 8
@@ -42,10 +42,10 @@ class Upkeep:
     async def _keep(self) -> None:
         # A pass lasts as long as the turns that it took up, so the next does not wait for it.
         passes: list[asyncio.Task[None]] = []
-        while not self.runtime._closed and self.runtime._team.root is not None:
+        while not core_of(self.runtime).journals.closed and core_of(self.runtime).team.root is not None:
             passes = [task for task in passes if not task.done()]
             if len(passes) < _PASSES_AT_ONCE:
-                passes.append(self.runtime._spawn(self._recover()))
+                passes.append(core_of(self.runtime).journals.spawn(self._recover()))
             await asyncio.sleep(RECOVER_SECONDS)
 
     async def _recover(self) -> None:

@@ -69,7 +69,8 @@ class Survivor:
     def __init__(self, store: DyingStore, root: Any, on_doubt: Callable[[Pause], Any], options: dict[str, Any]) -> None:
         self._store, self._on_doubt = store, on_doubt
         self._build = partial(Runtime, root, store=store, **options)
-        self._chat: Conversation = self._build().conversation("scenario")
+        self._runtime = self._build()
+        self._chat: Conversation = self._runtime.conversation("scenario")
         self._sent = 0
 
     def __getattr__(self, name: str) -> Any:
@@ -92,8 +93,9 @@ class Survivor:
         return persistent
 
     async def _again(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Turn:
-        await self._chat._runtime.close()
-        chat = self._chat = self._build().conversation("scenario")
+        await self._runtime.close()
+        self._runtime = self._build()
+        chat = self._chat = self._runtime.conversation("scenario")
         try:
             turn: Turn = await getattr(chat, name)(*args, **kwargs)
         except NotPending:
@@ -125,7 +127,7 @@ async def crash_everywhere(scenario: Callable[[Callable[..., Any]], Awaitable[ob
             await scenario(start)
         finally:
             for chat in chats:
-                await chat._chat._runtime.close()
+                await chat._runtime.close()
 
     untouched = DyingStore(None, False)
     await attempt(untouched)

@@ -29,7 +29,7 @@ def relay(message: Message, traffic: bool = True) -> str:
     """A message as a third party is told of it."""
     author, text = message.author, message.text
     if message.role == "user":
-        return fence(author or "the user", "said", text)
+        return fence(author or "the user", message.tool if message.kind == "notice" else "said", text)
     if message.role == "assistant":
         blocks = [fence(author, "said", text)] if text else []
         if traffic:
@@ -167,7 +167,7 @@ def _returned(result: Message, span: list[Message]) -> tuple[Message, list[Messa
     """A detour's result as its caller reads it, and what is to follow it."""
     back = result.back
     assert back is not None
-    after = [message for message in span if message.kind == "note" and not message.to]
+    after = [message for message in span if message.kind in ("note", "notice") and not message.to]
     shown = spoken([message for message in span if not message.kind])
     latest = next((message for message in reversed(shown) if message.role == "user"), None)
     if back.shows == "result":

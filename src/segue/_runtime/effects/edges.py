@@ -39,7 +39,7 @@ async def choose(run: Run, view: views.View, frame: Frame, results: list[Message
     reply = frame.reply_start if frame.batch is not None else len(history)
     turn = min(frame.turn_start, reply)
     spans = (history[:turn], history[turn:reply], history[reply:])
-    shown = [[m for m in span if m.kind != "draft" and not (m.kind == "note" and m.to)] for span in spans]
+    shown = [[m for m in span if m.kind != "draft" and not (m.kind in ("note", "notice") and m.to)] for span in spans]
     chosen = await run.callback(view, views.History(shown[0], shown[1], shown[2], context))
     if isinstance(chosen, views.History):
         chosen = chosen.messages
@@ -100,7 +100,7 @@ def _gated_beside(run: Run, call: Call | None) -> list[Call]:
     while call is not None:
         member = run.team.members.get(call.seat.agent)
         if member is not None and member.toolsets:
-            member = run.equipped.get((call.frame, member), member)
+            member = run.lookup.equipped.get((call.frame, member), member)
         gates = member.actions if member is not None and member.has_gates else {}
         for other in call.frame.calls() if gates or run.state.pauses else ():
             paused = other.pause is not None and other.pause.kind == "approval"

@@ -37,7 +37,7 @@ async def screen_result(run: Run, call: Call, tool: Tool, result: ev.Settled) ->
 async def _ruling(
     run: Run, guard: Guard, node: Node, content: Content, arguments: Data | None = None, **facts: bool
 ) -> Any:
-    context = run.context(node)
+    context = run.lookup.context(node)
     if arguments is not None:
         context._arguments = arguments
     check = Check(text_of(content), parts_of(await run.loaded(content)), context, **facts)

@@ -60,5 +60,5 @@ def join_steps(run: Run, frame: Frame) -> None:
     """Apply the writes of a flow's steps that have settled."""
     if frame.unjoined:
         event = ev.Joined()
-        merge(frame.data, frame.to_join(), run.runtime._reducers, event)
+        merge(frame.data, frame.to_join(), run.setup.reducers, event)
         run.emit(frame, event)

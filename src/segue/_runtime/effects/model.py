@@ -29,7 +29,7 @@ def reserve(run: Run, frame: Frame, may_be_last: bool) -> bool:
     state, last = run.state, False
     for meter in frame.meters:
         # While an agent holds the floor, the turn keeps one call back for it.
-        kept = 1 if meter is state.meter and state.root.flow is None else 0
+        kept = 1 if not meter.edge and state.root.flow is None else 0
         if limit := meter.bars_model_call(kept) or run.overtime(meter):
             reason = run.spend(frame, meter, limit)
             calls = meter.limits.model_calls
@@ -49,7 +49,7 @@ async def consult(run: Run, frame: Frame, provider: Provider, request: Request, 
     run.emit(frame, asked)
     await run.clear_to_act()
     limit = run.time_limit(frame.meters)
-    reply = provider.reply if run.placement is None else partial(run.placement.reply, run, frame, provider)
+    reply = provider.reply if run.leaves is None else partial(run.leaves.model, run, frame, provider)
     try:
         return await (reply(request) if limit is None else _timed(run, frame, partial(reply, request), *limit, last))
     except ModelError as error:

@@ -1,7 +1,8 @@
 """Whether a call must wait for a person, and the pause that says so."""
 
-from time import time
+from typing import Any
 
+from ... import _clock
 from ..._kernel import events as ev
 from ..._kernel.frames import Call
 from ..._kernel.grants import borrowed, in_fork
@@ -12,10 +13,16 @@ from ..._team.tools import Tool
 from ..run.run import Run
 
 
-def pause(run: Run, call: Call, kind: PauseKind, reason: str, hold: bool, deadline: float | None = None) -> None:
-    now, id = time(), run.state.pause_id(run.state.seq + 1)
+def pause(
+    run: Run, call: Call, kind: PauseKind, reason: str, hold: bool, deadline: float | None = None, **more: Any
+) -> None:
+    if more.get("approvers", 1) > 1:
+        run.writer.extend()
+    now, id = _clock.now(), run.state.pause_id(run.state.seq + 1)
     due = None if deadline is None else now + deadline
-    raised = Pause(id, kind, call.names, call.name, call.arguments, reason, hold, now, due)
+    raised = Pause(
+        id, kind, call.names, call.name, call.arguments, reason, hold, now, due, task=call.frame.task, **more
+    )
     run.emit(call, ev.Paused(call.id, in_fork(run.state, call, raised) if run.state.source else raised))
 
 
@@ -42,10 +49,10 @@ async def stopped_for_approval(run: Run, call: Call, action: Action) -> bool:
     approval, reason, hold = action.approval, "", action.on_message == "hold"
     if run.state.unknown and repeats_unknown(run, call, action, call.arguments):
         reason, hold = REPEAT, True
-    elif not (approval if isinstance(approval, bool) else await run.callback(approval, run.context(call))):
+    elif not (approval if isinstance(approval, bool) else await run.callback(approval, run.lookup.context(call))):
         if call.confirm:
             reason = "The model asks for approval before it runs a tool that is not idempotent."
         elif call.kind != "tool" or not borrowed(run.state, call):
             return False
-    pause(run, call, "approval", reason, hold, action.deadline)
+    pause(run, call, "approval", reason, hold, action.deadline, approvers=action.approvers)
     return True

@@ -5,11 +5,11 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from ..._kernel import events as ev
 from ..._kernel.budget import Meter
-from ..._kernel.content import Media, flaw, text_of
+from ..._kernel.content import Media, flaw, followed_by, text_of
 from ..._kernel.errors import (
     MAX_DESCRIPTION,
     FatalToolError,
@@ -20,10 +20,13 @@ from ..._kernel.errors import (
     words_of,
 )
 from ..._kernel.frames import Call
+from ..._kernel.rules import no_room
+from ..._stores.common import call_on
 from ..._team.agents import Agent
 from ..._team.context import Context
 from ..._team.tools import BreakLoop, Exit, Tool
 from ..._team.values import converted
+from ..run.lookup import Lookup
 from ..run.loop import Halt, interrupted
 from ..run.run import Run
 from ..run.threads import in_thread
@@ -33,6 +36,16 @@ from .pauses import pause
 MAX_RESULT = 32 * 2**20
 MAX_ATTEMPTS = 3
 log = logging.getLogger("segue")
+
+
+class Site(Protocol):
+    """Where a tool's function is called: in a run, or on a cluster's worker."""
+
+    lookup: Lookup
+
+    def cuts_off(self, call: Call) -> bool: ...
+
+    def emitted(self, call: Call, name: str, data: Any) -> None: ...
 
 
 async def run_tool(run: Run, call: Call, tool: Tool) -> None:
@@ -57,7 +70,19 @@ async def run_tool(run: Run, call: Call, tool: Tool) -> None:
         if tool_guards(run, call, tool, "result"):
             await screen_result(run, call, tool, result)
         result.content = run.stash(result.content)
+        if result.posts:
+            store_posts(run, result)
         run.emit(call, result)
+
+
+def store_posts(run: Run, result: ev.Settled) -> None:
+    """Make what a tool gave to `ctx.post` ready to be stored with its result."""
+    if problem := no_room(run.state, result.posts):
+        result.content = followed_by(result.content, f"(Its notices and timers were not stored: {problem})")
+        result.posts, result.json = (), False
+    run.writer.extend()
+    for post in result.posts:
+        post.content = run.stash(post.content)
 
 
 async def _attempt(run: Run, call: Call, tool: Tool) -> ev.Settled | None:
@@ -65,7 +90,7 @@ async def _attempt(run: Run, call: Call, tool: Tool) -> ev.Settled | None:
     limit: tuple[float, Meter | None] | None = run.time_limit(call.meters)
     if tool.timeout is not None and (limit is None or tool.timeout < limit[0]):
         limit = (tool.timeout, None)
-    placed = invoke if run.placement is None else run.placement.invoke
+    placed = invoke if run.leaves is None else run.leaves.tool
     try:
         if limit is None:
             return await placed(run, call, tool)
@@ -88,12 +113,12 @@ async def _attempt(run: Run, call: Call, tool: Tool) -> ev.Settled | None:
     return None
 
 
-async def invoke(run: Run, call: Call, tool: Tool) -> ev.Settled:
+async def invoke(run: Site, call: Call, tool: Tool) -> ev.Settled:
     """Call the function. Only `OutcomeUnknown` and an interruption get out as exceptions."""
     context = None
     if tool._signature.contexts:
-        context = run.context(call)
-        context._cancelled = partial(run.cuts_off, call)
+        context = run.lookup.context(call)
+        context._cancelled, context._posts = partial(run.cuts_off, call), []
         context._emit = partial(_emit, run, call, asyncio.get_running_loop())
     value, error = None, None
     try:
@@ -135,7 +160,7 @@ def _call_and_read(fn: Callable[..., Any], args: list[Any], kwargs: dict[str, An
     return converted(value)
 
 
-def _hides_cancel(run: Run, call: Call, error: BaseException) -> bool:
+def _hides_cancel(run: Site, call: Call, error: BaseException) -> bool:
     """Whether a tool raised `error` while it cleaned up after being cancelled.
 
     The task's count alone does not say: before Python 3.13, a `TaskGroup` whose child fails can leave it raised.
@@ -147,9 +172,9 @@ def _hides_cancel(run: Run, call: Call, error: BaseException) -> bool:
 
 
 async def _threaded(
-    run: Run, call: Call, tool: Tool, context: Context | None, fn: Callable[[], Any]
+    run: Site, call: Call, tool: Tool, context: Context | None, fn: Callable[[], Any]
 ) -> tuple[Any, BaseException | None]:
-    record = run.runtime._late_recorder(run, call)
+    record = run.lookup.late(call)
 
     def late(value: Any, error: BaseException | None) -> None:
         # A tool that gives up on seeing ctx.cancelled, by raising, has not said what became of its effect.
@@ -165,16 +190,11 @@ async def _threaded(
         raise
 
 
-def _emit(run: Run, call: Call, loop: asyncio.AbstractEventLoop, name: str, data: Any) -> None:
-    def record() -> None:
-        if run.draining and run.fault is None:
-            run.emit(call, ev.Emitted(call.id, name, data))
-            run.writer.flush()
-
+def _emit(run: Site, call: Call, loop: asyncio.AbstractEventLoop, name: str, data: Any) -> None:
     if asyncio._get_running_loop() is loop:
-        record()
-    elif not loop.is_closed():
-        loop.call_soon_threadsafe(record)
+        run.emitted(call, name, data)
+    else:
+        call_on(loop, run.emitted, call, name, data)
 
 
 def result_of(call: Call, tool: Tool, context: Context | None, value: Any, error: BaseException | None) -> ev.Settled:
@@ -219,7 +239,7 @@ def _returned(call: Call, tool: Tool, context: Context | None, value: Any) -> ev
         return _ran_but(call, f"its result is over the limit of {MAX_RESULT // 2**20} MiB.")
     if context is not None:
         try:
-            result.writes = context._writes()
+            result.writes, result.posts = context._writes(), tuple(context._posts or ())
         except InvalidInput as refusal:
             return _ran_but(call, f"{refusal} Its result was: {text_of(content)}")
     return result

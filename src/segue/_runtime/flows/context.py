@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from ..._kernel.content import Content, text_of
 from ..._kernel.errors import DefinitionError, StepFailed
@@ -16,13 +16,13 @@ from ..._kernel.frames import Frame
 from ..._kernel.messages import Message
 from ..._kernel.writes import Data, Draft, changes
 from ..._team.agents import Flow
-from ..._team.context import Context
+from ..._team.context import Context, Surroundings
 from ..._team.links import Link, Task, check_gate
 from ..._team.members import check_tool
 from ..._team.signatures import Signature
+from ..._team.team import Team
 from ..._team.tools import OnMessage, Question, Tool
 from ..._team.values import OutputType, as_parts, from_json, output_type, plain, to_content, to_json
-from ..run.run import Run
 
 _READ_ONLY = "a flow cannot write its ctx.state. Take a ctx.step whose function has a Context, or change a copy."
 
@@ -36,6 +36,10 @@ class Attempt:
     error: str | None = None
     failure: StepFailed | None = field(default=None, repr=False, compare=False)
     """What `call` would have raised. If the flow raises it, `resume()` and `retry` take this step again."""
+
+
+class Scene(Surroundings, Protocol):
+    team: Team
 
 
 class Wait:
@@ -56,6 +60,8 @@ class StepWait(Wait):
 @dataclass(eq=False)
 class GatherWait(Wait):
     branches: tuple[Awaitable[Any], ...]
+    accept: Callable[[Any], object] | None = None
+    """Makes it a race, which the first accepted result wins."""
 
 
 class _ReadOnly(Draft):
@@ -66,9 +72,9 @@ class _ReadOnly(Draft):
 class FlowContext:
     """A flow is replayed after every pause and restart, so it must await only these methods and have no effects."""
 
-    def __init__(self, run: Run, frame: Frame, flow: Flow) -> None:
-        self._run, self._frame, self._flow = run, frame, flow
-        self.conversation = run.id
+    def __init__(self, scene: Scene, frame: Frame, flow: Flow) -> None:
+        self._scene, self._frame, self._flow = scene, frame, flow
+        self.conversation = scene.id
         self._base = frame.base
         self._state: Draft | None = None
 
@@ -90,7 +96,7 @@ class FlowContext:
 
     @property
     def deps(self) -> Any:
-        return self._run.deps
+        return self._scene.deps
 
     @property
     def history(self) -> list[Message]:
@@ -113,11 +119,17 @@ class FlowContext:
             raise DefinitionError(f"flow {self._flow.name!r}: ctx.step takes a function, as in ctx.step(fn, x).")
         return self._describe(fn, args, kwargs)
 
-    def ask(self, question: str, *, output: Any = None, on_message: OnMessage = "withdraw") -> Awaitable[Any]:
-        """Pause until somebody calls `answer`, with a value of the type `output` if that is given."""
+    def ask(
+        self, question: str, *, output: Any = None, on_message: OnMessage | Literal["answer"] = "withdraw"
+    ) -> Awaitable[Any]:
+        """Pause until somebody calls `answer`, with a value of the type `output` if that is given.
+
+        With `on_message="answer"` the user's next message is the answer, and one that does not fit is asked again.
+        """
         self._check_state()
         typed = output_type(output, "ctx.ask")
-        action = Question(_anything, name="ask", on_message=on_message, answer=typed)
+        rule: OnMessage = "withdraw" if on_message == "answer" else on_message
+        action = Question(_anything, name="ask", on_message=rule, answer=typed, takes_message=on_message == "answer")
         check_gate(action, f"flow {self._flow.name!r}: ctx.ask")
         return StepWait(action, plain({"question": str(question)}, "the question"), typed)
 
@@ -128,6 +140,17 @@ class FlowContext:
                 f"flow {self._flow.name!r}: ctx.gather takes steps. Spread a list: ctx.gather(*steps)."
             )
         return GatherWait(steps)
+
+    def first(self, *steps: Awaitable[Any], accept: Callable[[Any], object] | None = None) -> Awaitable[Any]:
+        """Run steps side by side, and give the first result that `accept` passes. The others start nothing new.
+
+        A step that fails is passed over. If no result is accepted, this raises `StepFailed`.
+        """
+        if not steps or not all(map(inspect.isawaitable, steps)):
+            raise DefinitionError(f"flow {self._flow.name!r}: ctx.first takes one or more steps: ctx.first(*steps).")
+        if accept is not None and (not callable(accept) or inspect.iscoroutinefunction(accept)):
+            raise DefinitionError(f"flow {self._flow.name!r}: accept= takes a function of a result, and not async.")
+        return GatherWait(steps, accept or (lambda result: True))
 
     def _describe(self, target: Any, args: tuple[Any, ...], kwargs: Data) -> StepWait:
         self._check_state()
@@ -142,14 +165,15 @@ class FlowContext:
         elif callable(target):
             return _effect(target, args, kwargs)
         else:
-            step = self._delegation(self._run.team.step(target, self._flow), args, kwargs)
+            step = self._delegation(self._scene.team.step(target, self._flow), args, kwargs)
         arguments = step.action._arguments
         step.arguments = arguments.readable(step.arguments)
         arguments.parse(step.arguments)
         return step
 
     def _delegation(self, link: Link, args: tuple[Any, ...], kwargs: Data) -> StepWait:
-        step = StepWait(link, kwargs, self._run.team.output_of(link.to))
+        step = StepWait(link, kwargs, None if link.edge.background else self._scene.team.output_of(link.to))
+        named = {"task": kwargs.pop("task")} if link.special and "task" in kwargs else {}
         if link.payload is None and isinstance(link.to, Flow):
             step.arguments = link.to._signature.by_name(args, kwargs)
         elif len(args) > 1 or (args and kwargs):
@@ -162,6 +186,8 @@ class FlowContext:
                 step.content = parts
             step.arguments = {"request": text_of(to_content(request)[0])}
         step.arguments = plain(step.arguments, "an argument")
+        if named:
+            step.arguments |= named
         return step
 
 

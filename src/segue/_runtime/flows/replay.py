@@ -7,7 +7,7 @@ makes a tree of such strands, and a step's place in that tree is its key.
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -19,12 +19,14 @@ from ..._kernel.writes import Data
 from ..._team.agents import Flow
 from ..._team.links import Action
 from ..._team.values import from_content, from_json
-from ..run.lookup import flow_of
-from ..run.run import Run
-from .context import Attempt, FlowContext, GatherWait, StepWait, Wait
+from ...views._lens import relay
+from .context import Attempt, FlowContext, GatherWait, Scene, StepWait, Wait
 
 
 class _Strand:
+    accept: Callable[[Any], object] | None = None
+    at = 0
+    """The `seq` of the last result that it was given."""
     waiting: StepWait | list["_Strand"] | None = None
     done = False
     value: Any = None
@@ -52,7 +54,11 @@ async def _branch(awaitable: Awaitable[Any]) -> Any:
 
 def _input(flow: Flow, frame: Frame) -> Data:
     """The flow's arguments. Text that was given where a type is wanted is read as JSON."""
-    arguments = frame.call.arguments if frame.call else {"request": frame.history[frame.turn_start].text}
+    if frame.call is None:
+        message = frame.history[frame.turn_start]
+        arguments = {"request": relay(message) if message.kind else message.text}
+    else:
+        arguments = {k: v for k, v in frame.call.arguments.items() if k != "task" or frame.call.task is None}
     fitted = flow._signature.fit(arguments) if flow._signature.parameters else {}
     try:
         parsed: Data = flow._arguments.parse(fitted)
@@ -74,13 +80,14 @@ async def _main(flow: Flow, context: FlowContext, frame: Frame) -> Any:
 
 
 class Replay:
-    def __init__(self, run: Run, frame: Frame) -> None:
-        self.run, self.frame = run, frame
-        self.flow = flow_of(run, frame)
+    def __init__(self, scene: Scene, frame: Frame, flow: Flow) -> None:
+        self._id, self.frame, self.flow = scene.id, frame, flow
+        self.won: ev.Won | None = None
+        """A race that has just been decided. The flow goes on once that is stored."""
         self.actions: dict[str, Action] = {}
         """What each stored step calls, by call id."""
         self.wanted: list[tuple[str, StepWait]] = []
-        self.main = _Strand(_main(self.flow, FlowContext(run, frame, self.flow), frame), "")
+        self.main = _Strand(_main(self.flow, FlowContext(scene, frame, self.flow), frame), "")
 
     def catch_up(self) -> None:
         """Replay from the start, and hold the flow to every step that is stored."""
@@ -91,7 +98,7 @@ class Replay:
                 raise self._mismatch(call, f"now {instead}")
 
     def advance(self) -> None:
-        self.wanted = []
+        self.wanted, self.won = [], None
         self._advance(self.main)
 
     def _advance(self, strand: _Strand) -> None:
@@ -99,11 +106,15 @@ class Replay:
             waiting = strand.waiting
             if waiting is None:
                 self._resume(strand, None, None)
+            elif isinstance(waiting, list) and strand.accept is not None:
+                if not self._race(strand, waiting, strand.accept):
+                    return
             elif isinstance(waiting, list):
                 for branch in waiting:
                     self._advance(branch)
                 if not all(branch.done for branch in waiting):
                     return
+                strand.at = max([strand.at, *(branch.at for branch in waiting)])
                 self._resume(strand, [branch.value for branch in waiting], _first_error(waiting))
             else:
                 call = self.frame.steps.get(strand.place)
@@ -114,7 +125,34 @@ class Replay:
                     self._bind(call, waiting)
                 if call.result is None or call.id in self.frame.unjoined:
                     return
+                strand.at = call.result.seq
                 self._resume(strand, *_outcome(call, call.result, waiting))
+
+    def _race(self, strand: _Strand, branches: list[_Strand], accept: Callable[[Any], object]) -> bool:
+        """Whether the strand could go on. Losers are replayed too, since their stored steps need their actions."""
+        index, before = self.frame.won.get(strand.place), len(self.wanted)
+        for branch in branches:
+            self._advance(branch)
+        try:
+            ended = sorted((each for each in branches if each.done and each.error is None), key=lambda each: each.at)
+            winner = next((each for each in ended if accept(each.value)), None) if index is None else branches[index]
+        except Exception as error:
+            winner, refusal = None, error
+        else:
+            refusal = _first_error(branches) or StepFailed("no result of ctx.first was accepted.")
+        if winner is None:
+            if over := all(branch.done for branch in branches):
+                self._resume(strand, None, refusal)
+            return over
+        del self.wanted[before:]
+        if index is None:
+            self.won = self.won or ev.Won(strand.place, branches.index(winner))
+            return False
+        for branch in branches:
+            branch.close()
+        strand.at = winner.at
+        self._resume(strand, winner.value, winner.error)
+        return True
 
     def _resume(self, strand: _Strand, value: Any, error: Exception | None) -> None:
         strand.count += 1
@@ -130,6 +168,7 @@ class Replay:
         if isinstance(awaited, StepWait):
             strand.waiting = awaited
         elif isinstance(awaited, GatherWait):
+            strand.accept = awaited.accept
             strand.waiting = [
                 _Strand(each if inspect.iscoroutine(each) else _branch(each), f"{strand.place}.{index}.")
                 for index, each in enumerate(awaited.branches)
@@ -141,7 +180,8 @@ class Replay:
             strand.done = True
             strand.error = DefinitionError(
                 f"flow {self.flow.name!r} awaited something that cannot be replayed. A flow awaits only ctx.call, "
-                "ctx.attempt, ctx.step, ctx.ask and ctx.gather; put any other await in a function for ctx.step."
+                "ctx.attempt, ctx.step, ctx.ask, ctx.gather and ctx.first; put any other await in a "
+                "function for ctx.step."
             )
 
     def _bind(self, call: Call, step: StepWait) -> None:
@@ -153,7 +193,7 @@ class Replay:
 
     def _mismatch(self, call: Call, instead: str) -> Incompatible:
         return Incompatible(
-            f"flow {self.flow.name!r} in conversation {self.run.id!r} called {call.target or call.name!r} with "
+            f"flow {self.flow.name!r} in conversation {self._id!r} called {call.target or call.name!r} with "
             f"{_brief(call.first_arguments)} at step {call.place}, but {instead}. A flow must take the same steps when "
             "it is replayed: get times and random values from ctx.step, and give changed code a new version=, "
             "keeping the old one in Runtime(agents=[...])."

@@ -1,107 +1,168 @@
 """From the names in a journal to today's declarations."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
 
+from ..._kernel.codec import decode
 from ..._kernel.errors import Incompatible
-from ..._kernel.frames import Call, Frame, Seat
+from ..._kernel.events import Event, Settled
+from ..._kernel.frames import Call, Frame, Node, Seat, State
+from ..._kernel.people import PERSONS_OWN
 from ..._team.agents import Flow
-from ..._team.links import Action, Link, WayBack
+from ..._team.context import Context
+from ..._team.links import Action, Link, WayBack, question_to
 from ..._team.members import Member
 from ..._team.names import did_you_mean
-from ..._team.tools import Tool
+from ..._team.tools import Question, Tool
 from ..._team.values import OutputType
-from .run import Run
+from ..commands import LateResult
+from ..core import Core
+from ..flows.replay import Replay
+from ..setup import Address
 
 _BRIDGE = "If it was renamed, pass Runtime(renamed={{{!r}: 'new name'}}). Nothing was changed."
 
 
-def member_of(run: Run, seat: Seat) -> Member:
-    member = run.team.members.get(seat.agent)
-    if member is None:
-        hint = did_you_mean(seat.agent, run.team.members)
-        raise Incompatible(
-            f"conversation {run.id!r} is with agent {seat.agent!r}, which is not on the team.{hint} "
-            f"Name the agent that takes over: Runtime(renamed={{{seat.agent!r}: 'new name'}}). Nothing was changed."
-        )
-    return member
+class Lookup:
+    """For one conversation. It is also what a `Context` knows of its surroundings."""
 
+    deps: Any = None
 
-def flow_of(run: Run, frame: Frame) -> Flow:
-    name = frame.stack[0].agent
-    flow = run.team.flows.get((name, frame.flow or ""))
-    if flow is None:
-        version = f"version {frame.flow!r}" if frame.flow else "the version with no number"
-        raise Incompatible(
-            f"conversation {run.id!r} is inside {version} of flow {name!r}, which is not on the team. "
-            f"Keep that version in Runtime(agents=[...]) until its runs end. {_BRIDGE.format(name)}"
-        )
-    return flow
+    def __init__(self, core: Core, id: str, state: State, announce: Callable[[Node, str, Any], None]) -> None:
+        self.core, self.team, self.id, self.state, self.announce = core, core.team, id, state, announce
+        self.flows: dict[Frame, Replay] = {}
+        self.equipped: dict[tuple[Frame, Member], Member] = {}
+        """Members with their toolsets' tools, which no other conversation may be given."""
 
+    def context(self, node: Node) -> Context:
+        if isinstance(node, Frame):
+            return Context(self, node.names, node.data, node)
+        context = Context(self, node.names, node.base, node)
+        context.tool, context._arguments = node.name, node.arguments
+        context.key = f"{self.state.nonce}-{node.id}"
+        return context
 
-def action_of(run: Run, call: Call) -> Action:
-    found: object
-    if call.rescues is not None:
-        ladder = link_of(run, call.rescues).ladder
-        found = ladder[call.index] if call.index < len(ladder) else None
-        if isinstance(found, Tool) and found.name != call.name:
-            found = None
-    elif call.place:
-        found = run.replay(call.frame).actions.get(call.id)
-    elif call.kind == "return":
-        found = WayBack()
-    else:
-        member = member_of(run, call.seat)
-        found = member.actions.get(call.name) or run.equipped.get((call.frame, member), member).actions.get(call.name)
-        if found is None and call.target:  # an edge's tool is named after its target, which may have been renamed
-            found = next(
-                (link for link in member.links() if (link.kind, link.target) == (call.kind, call.target)), None
+    def model_of(self, agent: str) -> str:
+        if member := self.team.members.get(agent):
+            return member.provider.name
+        return "" if self.team.model is None else self.team.provider(self.team.model).name
+
+    async def events(self) -> list[Event]:
+        return [decode(record, self.id) for record in await self.core.journals.records(self.id)]
+
+    def late(self, call: Call) -> Callable[[Settled], None]:
+        """For what this attempt returns after its caller has stopped waiting. An erasure changes the nonce."""
+        address, late = Address(self.id, self.deps), partial(LateResult, self.state.nonce, call.attempts)
+        return lambda result: self.core.record_late(address, late(result))
+
+    def replay(self, frame: Frame) -> Replay:
+        """The frame's flow, run as far as its stored steps take it."""
+        if frame not in self.flows:
+            self.flows[frame] = Replay(self, frame, self.flow(frame))
+            self.flows[frame].catch_up()
+        return self.flows[frame]
+
+    def forget(self, frame: Frame) -> None:
+        if replay := self.flows.pop(frame, None):
+            replay.main.close()
+
+    def close(self) -> None:
+        for frame in list(self.flows):
+            self.forget(frame)
+
+    def member(self, seat: Seat) -> Member:
+        member = self.team.members.get(seat.agent)
+        if member is None:
+            hint = did_you_mean(seat.agent, self.team.members)
+            raise Incompatible(
+                f"conversation {self.id!r} is with agent {seat.agent!r}, which is not on the team.{hint} "
+                f"Name the agent that takes over: Runtime(renamed={{{seat.agent!r}: 'new name'}}). Nothing was changed."
             )
-    if isinstance(found, (Tool, Link, WayBack)) and found.kind == call.kind and found.target == call.target:
-        return found
-    missing = call.target or call.name
-    raise Incompatible(
-        f"conversation {run.id!r} waits on {call.name!r} of {call.seat.agent!r}, which that agent no longer has. "
-        f"Restore it, or cancel the turn. {_BRIDGE.format(missing)}"
-    )
+        return member
 
+    def flow(self, frame: Frame) -> Flow:
+        name = frame.stack[0].agent
+        flow = self.team.flows.get((name, frame.flow or ""))
+        if flow is None:
+            version = f"version {frame.flow!r}" if frame.flow else "the version with no number"
+            raise Incompatible(
+                f"conversation {self.id!r} is inside {version} of flow {name!r}, which is not on the team. "
+                f"Keep that version in Runtime(agents=[...]) until its runs end. {_BRIDGE.format(name)}"
+            )
+        return flow
 
-async def equip(run: Run, frame: Frame, member: Member, needed: Collection[str] = ()) -> Member:
-    """The member with the tools that its toolsets give this frame."""
-    equipped = run.equipped[frame, member] = await member.equipped(run.context(frame), needed)
-    return equipped
+    def action(self, call: Call) -> Action:
+        found: object
+        if call.origin is not None:
+            call = call.origin
+        if call.rescues is not None and call.index == PERSONS_OWN:
+            found = question_to(self.team.declared.get(call.seat.agent))
+        elif call.rescues is not None:
+            ladder = self.link(call.rescues).ladder
+            found = ladder[call.index] if call.index < len(ladder) else None
+            if isinstance(found, Tool) and found.name != call.name:
+                found = None
+        elif call.place:
+            found = self.replay(call.frame).actions.get(call.id)
+        elif call.kind == "return":
+            found = WayBack()
+        else:
+            member = self.member(call.seat)
+            found = member.actions.get(call.name) or self.equipped.get((call.frame, member), member).actions.get(
+                call.name
+            )
+            if found is None and call.target:  # an edge's tool is named after its target, which may have been renamed
+                found = next(
+                    (link for link in member.links() if (link.kind, link.target) == (call.kind, call.target)), None
+                )
+        if isinstance(found, (Tool, Link, WayBack)) and found.kind == call.kind and found.target == call.target:
+            return found
+        missing = call.target or call.name
+        raise Incompatible(
+            f"conversation {self.id!r} waits on {call.name!r} of {call.seat.agent!r}, which that agent no longer has. "
+            f"Restore it, or cancel the turn. {_BRIDGE.format(missing)}"
+        )
 
+    async def equip(self, frame: Frame, member: Member, needed: Collection[str] = ()) -> Member:
+        """The member with the tools that its toolsets give this frame."""
+        equipped = self.equipped[frame, member] = await member.equipped(self.context(frame), needed)
+        return equipped
 
-async def find_tools(run: Run, call: Call) -> None:
-    """Ask the toolsets for the tool of a call that an earlier verb left open, so that `action_of` can find it."""
-    member = run.team.members.get(call.seat.agent)
-    if member is None or not member.toolsets or call.kind != "tool" or call.place or call.rescues is not None:
-        return
-    known = run.equipped.get((call.frame, member), member).actions
-    if call.name not in known:
-        await equip(run, call.frame, member, {call.name, *known} - member.actions.keys())
+    async def find_tools(self, call: Call) -> None:
+        """Ask the toolsets for the tool of a call that an earlier verb left open, so that `action` can find it."""
+        member = self.team.members.get(call.seat.agent)
+        if member is None or not member.toolsets or call.kind != "tool" or call.place or call.rescues is not None:
+            return
+        known = self.equipped.get((call.frame, member), member).actions
+        if call.name not in known:
+            await self.equip(call.frame, member, {call.name, *known} - member.actions.keys())
 
+    def link(self, call: Call) -> Link:
+        link = self.action(call)
+        assert isinstance(link, Link)
+        return link
 
-def link_of(run: Run, call: Call) -> Link:
-    link = action_of(run, call)
-    assert isinstance(link, Link)
-    return link
+    def call_type(self, frame: Frame) -> OutputType | None:
+        """The type that whoever finishes this frame must give to its caller."""
+        call = frame.call
+        if call is None:
+            return None
+        edge = call.rescues if call.rescues is not None and call.rescues.kind == "delegate" else call
+        target = self.team.declared.get(edge.target)
+        if frame.flow is not None and edge is call:
+            target = self.flow(frame)
+        return None if target is None else self.team.output_of(target)
 
+    def reply_type(self, frame: Frame, member: Member) -> OutputType | None:
+        """The type of the floor holder's plain reply."""
+        if frame.call is None or len(frame.stack) > 1:
+            return member.output
+        wanted = self.call_type(frame)
+        return wanted if wanted is not None and (member.output is None or member.output.optional) else member.output
 
-def call_type(run: Run, frame: Frame) -> OutputType | None:
-    """The type that whoever finishes this frame must give to its caller."""
-    call = frame.call
-    if call is None:
-        return None
-    edge = call.rescues if call.rescues is not None and call.rescues.kind == "delegate" else call
-    target = run.team.declared.get(edge.target)
-    if frame.flow is not None and edge is call:
-        target = flow_of(run, frame)
-    return None if target is None else run.team.output_of(target)
-
-
-def reply_type(run: Run, frame: Frame, member: Member) -> OutputType | None:
-    """The type of the floor holder's plain reply."""
-    if frame.call is None or len(frame.stack) > 1:
-        return member.output
-    wanted = call_type(run, frame)
-    return wanted if wanted is not None and (member.output is None or member.output.optional) else member.output
+    def answer_type(self, call: Call, action: Action) -> OutputType | None:
+        """The type that the answer to a question or an external call must have."""
+        if call.rescues is not None and call.rescues is call.frame.call:
+            return self.call_type(call.frame)
+        return action.answer if isinstance(action, Question) else action._output if isinstance(action, Tool) else None

@@ -1,16 +1,16 @@
 """The steps that end a frame: with its outcome, or because it was closed."""
 
+from ... import _clock
 from ..._kernel import events as ev
 from ..._kernel.content import followed_by, text_of, with_text
 from ..._kernel.errors import describe
 from ..._kernel.frames import Call, Frame, Outcome
+from ..._kernel.rules import seat_deadline, why_closed
 from ..._kernel.writes import diff
 from ...views._lens import relay
 from ..effects.edges import with_tools_run
-from ..effects.ending import end_turn
 from ..effects.guards import screen
 from ..effects.merge import join_steps
-from ..run.lookup import call_type, link_of
 from ..run.loop import interrupted
 from ..run.run import Run
 
@@ -36,11 +36,11 @@ async def finish(run: Run, frame: Frame) -> None:
     elif frame.call is not None:
         _answer(run, frame, frame.call, outcome)
     elif outcome.ended_by == "blocked":
-        end_turn(run, "stopped", outcome.content, reason="a guard blocked it")
+        run.writer.end_turn("stopped", outcome.content, reason="a guard blocked it")
     elif run.state.meter.spent:
-        end_turn(run, "stopped", outcome.content, outcome.json, run.state.meter.describe())
+        run.writer.end_turn("stopped", outcome.content, outcome.json, run.state.meter.describe())
     else:
-        end_turn(run, "done", outcome.content, outcome.json, CUT_OFF if outcome.finish == "length" else "")
+        run.writer.end_turn("done", outcome.content, outcome.json, CUT_OFF if outcome.finish == "length" else "")
 
 
 async def _screened(run: Run, frame: Frame, outcome: Outcome) -> Outcome:
@@ -66,7 +66,7 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
     bare_break = outcome.ended_by == "break" and not content
     # A flow that is broken off has not reached the step that makes its type.
     broken_off = bare_break or (outcome.ended_by == "break" and frame.flow is not None)
-    if (wanted := call_type(run, frame)) is not None and not broken_off:
+    if (wanted := run.lookup.call_type(frame)) is not None and not broken_off:
         problem = wanted.problem(content, is_json)
         if problem and not (wanted.optional and not is_json):
             run.emit(frame, ev.Failed(f"the call ended with something that is not a valid {wanted.name}: {problem}"))
@@ -77,7 +77,7 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
         said = (m.text for m in reversed(frame.history[frame.turn_start :]) if m.role == "assistant" and not m.kind)
         content = next(filter(None, said), "")
         is_json = not content
-    edge = link_of(run, call).edge
+    edge = run.lookup.link(call).edge
     if edge.returns == "transcript" and not call.place:
         work = [relay(m) for m in frame.history[frame.turn_start + 1 : -1 if outcome.said else None] if not m.kind]
         if transcript := "\n".join(filter(None, work)):
@@ -94,9 +94,13 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
 async def close(run: Run, frame: Frame) -> None:
     """This step needs no declarations."""
     join_steps(run, frame)
-    turn = run.state.turn
-    why = "the turn was cancelled" if turn is not None and turn.cancelling else "the user sent a new message"
-    if frame.call is None:
-        end_turn(run, "cancelled", reason=why)
-    else:
+    run.lookup.forget(frame)
+    why, claim = why_closed(frame), run.state.person
+    if frame.call is not None:
         run.settle(frame.call, with_tools_run(f"{frame.stack[-1].agent} did not finish, because {why}.", frame.ran))
+    elif frame.closing != "person":
+        run.writer.end_turn("cancelled", reason=why)
+    elif claim is not None and (deadline := seat_deadline(run.state)) is not None and deadline <= _clock.now():
+        run.emit(frame, ev.Failed("nobody took the conversation in time"))
+    else:
+        run.writer.end_turn("done", reason=claim.reason if claim else "")

@@ -10,7 +10,7 @@ from ..._team.links import Action
 from ..._team.tools import BreakLoop, Exit
 from ..._team.values import to_content
 from ..effects.merge import join_steps
-from ..flows.replay import _culprits
+from ..flows.replay import Replay, _culprits
 from ..run.run import Run
 
 MAX_STEPS = 100_000
@@ -30,28 +30,36 @@ def _barred(frame: Frame, wanted: list[Action]) -> str:
     return ""
 
 
-async def advance(run: Run, frame: Frame) -> None:
+async def advance(run: Run, frame: Frame) -> bool:
     await run.commit()
     if len(frame.steps) > _STEPS_UNBROKEN:
         await asyncio.sleep(0)  # Steps that never wait would keep the event loop to themselves.
     join_steps(run, frame)
-    frame.stirred = False
-    replay = run.replay(frame)
+    replay = run.lookup.replay(frame)
     replay.advance()
     main = replay.main
+    if replay.won is not None:
+        run.emit(frame, replay.won)
+        run.cut_short()
+        return False
     if replay.wanted and (reason := _barred(frame, [step.action for _, step in replay.wanted])):
         if not frame.open:
-            run.flows.pop(frame).main.close()
+            run.lookup.forget(frame)
             run.emit(frame, ev.Failed(reason))
-        return
+        return bool(frame.open)
     for place, step in replay.wanted:
         action = step.action
         call = ToolCall(run.state.call_id(), action.name, step.arguments, action.kind, action.target)
         replay.actions[call.id] = action
         run.emit(frame, ev.Called(call, place, run.stash(step.content), step.site))
-    if not main.done:
-        return
-    del run.flows[frame]
+    if not main.done or frame.open:  # The losers of a race may still be finishing their tools.
+        return True
+    _end(run, frame, run.lookup.flows.pop(frame))
+    return False
+
+
+def _end(run: Run, frame: Frame, replay: Replay) -> None:
+    main = replay.main
     if main.error is not None:
         failed = ev.Failed(describe(main.error), tuple(_culprits(main.error)))
         below = run.cause_of(failed.calls[0], failed.error) if failed.calls else None

@@ -13,7 +13,6 @@ from ..effects.edges import announce, choose, notice
 from ..effects.merge import add_note, merge
 from ..effects.pauses import stopped_for_approval
 from ..effects.tool import log
-from ..run.lookup import action_of, link_of, member_of, reply_type
 from ..run.loop import interrupted
 from ..run.run import Run
 
@@ -79,7 +78,7 @@ async def _own_answer(run: Run, frame: Frame) -> ev.Finished | BaseException | N
     if member is None or member.agent._answer is None:
         return None
     try:
-        answer = await run.callback(member.agent._answer, run.context(frame))
+        answer = await run.callback(member.agent._answer, run.lookup.context(frame))
     except BaseException as error:
         if interrupted(error):
             raise
@@ -107,16 +106,16 @@ def _conclude(run: Run, frame: Frame, event: ev.Joined) -> dict[str, object]:
             event.arguments = {**(event.arguments or {}), call.id: call.arguments}
             if call.edited == "reviewer" and call.result is not None:
                 add_note(event, call, f"(A reviewer changed the arguments to {encode(call.arguments).decode()}.)")
-    return merge(frame.data, batch, run.runtime._reducers, event)
+    return merge(frame.data, batch, run.setup.reducers, event)
 
 
 def _forwarded(run: Run, frame: Frame, batch: list[Call]) -> str:
     call = batch[0]
     if len(batch) > 1 or call.kind != "delegate" or frame.closing or call.result is None or call.result.error:
         return ""
-    if not link_of(run, call).edge.forward:
+    if not run.lookup.link(call).edge.forward:
         return ""
-    output = reply_type(run, frame, member_of(run, call.seat))
+    output = run.lookup.reply_type(frame, run.lookup.member(call.seat))
     result = call.result
     return call.id if output is None or output.optional or not output.problem(result.content, result.json) else ""
 
@@ -153,7 +152,7 @@ def _refuse(run: Run, call: Call, why: str, error: bool) -> ev.Joined:
 
 
 async def _move(run: Run, frame: Frame, call: Call, event: ev.Moved) -> None:
-    action = action_of(run, call) if call.is_move else None
+    action = run.lookup.action(call) if call.is_move else None
     notes = dict(event.notes)
     try:
         if (
@@ -202,6 +201,6 @@ async def _load(run: Run, frame: Frame, call: Call, action: Action, event: ev.Mo
 
 
 def _context(run: Run, call: Call, data: dict[str, object]) -> Context:
-    context = run.context(call)
+    context = run.lookup.context(call)
     context._base = data
     return context

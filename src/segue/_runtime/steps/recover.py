@@ -14,8 +14,6 @@ from ..._team.edges import Retry, TakeBack
 from ..._team.links import Link
 from ..._team.tools import Tool
 from ..effects.edges import with_tools_run
-from ..effects.ending import end_turn
-from ..run.lookup import link_of
 from ..run.run import Run
 
 MAX_DELAY = 30.0
@@ -26,10 +24,13 @@ def give_up(run: Run, frame: Frame, error: str) -> None:
     meter = run.state.meter
     if frame.call is not None:
         run.settle(frame.call, with_tools_run(f"Error: {frame.stack[-1].agent} failed: {error}", frame.ran))
+    elif (seat := frame.stack[-1].agent) in run.team.people:
+        note = f"{seat} is a person, and {error}. You have the floor again. Tell the user."
+        run.emit(frame, ev.Released("", note))
     elif meter.spent:
-        end_turn(run, "stopped", f"I had to stop before finishing: {meter.describe()}.", reason=meter.describe())
+        run.writer.end_turn("stopped", f"I had to stop before finishing: {meter.describe()}.", reason=meter.describe())
     else:
-        end_turn(run, "failed", reason=error)
+        run.writer.end_turn("failed", reason=error)
 
 
 async def recover(run: Run, frame: Frame) -> None:
@@ -37,7 +38,7 @@ async def recover(run: Run, frame: Frame) -> None:
     error = frame.failure.error
     for edge in frame.ladders():
         try:
-            link = link_of(run, edge)
+            link = run.lookup.link(edge)
         except Incompatible:
             continue  # the edge that brought the floor here is gone since, and its ladder with it
         for index in range(edge.rung, len(link.ladder)):

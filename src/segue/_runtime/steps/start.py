@@ -3,20 +3,23 @@
 from msgspec.structs import replace
 
 from ..._kernel import events as ev
+from ..._kernel.codec import encode
 from ..._kernel.content import text_of, with_text
 from ..._kernel.errors import describe
 from ..._kernel.frames import Call
-from ..._kernel.pauses import INTERRUPTED
-from ..._kernel.rules import too_deep
+from ..._kernel.pauses import INTERRUPTED, Pause
+from ..._kernel.people import PERSONS_OWN
+from ..._kernel.rules import too_deep, why_closed
+from ..._kernel.writes import Data
 from ..._team.agents import Flow
 from ..._team.links import Action, Link
-from ..._team.tools import Tool
+from ..._team.tools import MANAGE_TASK, Question, Tool
 from ...views import _choose as views
 from ..effects.edges import announce, choose, notice
-from ..effects.guards import screen, screen_arguments, tool_guards
+from ..effects.guards import screen, screen_arguments, screen_result, tool_guards
 from ..effects.pauses import pause, stopped_for_approval
+from ..effects.tasks import assign, held_back, manage
 from ..effects.tool import run_tool
-from ..run.lookup import action_of, member_of
 from ..run.loop import interrupted
 from ..run.run import Run
 
@@ -42,18 +45,23 @@ async def open_frame(run: Run, call: Call, link: Link) -> None:
     else:
         event.content = with_text(call.content, link.shown(payload)) if (call.rescues or call).edited else call.content
     if edge.view is not None:
-        event.selection = await choose(run, edge.view, (call.rescues or call).frame, [], run.context(call))
+        event.selection = await choose(run, edge.view, (call.rescues or call).frame, [], run.lookup.context(call))
         if isinstance(edge.view, views.Summary):
             event.summarize = edge.view.keep + 1  # the request is one of the messages
     if edge.on_transfer is not None:
-        event.writes = await announce(run, link, payload, run.context(call))
+        event.writes = await announce(run, link, payload, run.lookup.context(call))
     event.notice = notice(run, call)
-    run.emit(call, event)
+    if link.special:
+        assign(run, call, link, event)
+    else:
+        run.emit(call, event)
 
 
 async def start(run: Run, call: Call) -> None:
-    action = action_of(run, call)
+    action = run.lookup.action(call)
     try:
+        if action.special and _is_spoken_for(run, call, action):
+            return
         if call.decision is None and not call.running:
             if (
                 isinstance(action, Tool)
@@ -81,7 +89,26 @@ async def start(run: Run, call: Call) -> None:
         run.settle(call, f"Not run: {describe(error)}")
         return
     assert isinstance(action, Tool)
-    await run_tool(run, call, action)
+    if action.special:
+        hold, schema = action.on_message == "hold", _schema(run, call, action)
+        pause(run, call, "external", "", hold, action.deadline, schema=schema)
+    else:
+        await run_tool(run, call, action)
+
+
+def _is_spoken_for(run: Run, call: Call, action: Action) -> bool:
+    if isinstance(action, Link):
+        return held_back(run, call, action)
+    if action is MANAGE_TASK:
+        manage(run, call)
+    return action is MANAGE_TASK
+
+
+def _schema(run: Run, call: Call, action: Action) -> Data:
+    wanted = run.lookup.answer_type(call, action)
+    if wanted is None:
+        return {"type": "string"} if call.kind == "question" or getattr(action, "_returns_text", False) else {}
+    return {"anyOf": [wanted.spec.schema, {"type": "string"}]} if wanted.optional else wanted.spec.schema
 
 
 async def _blocked(run: Run, call: Call, tool: Tool) -> bool:
@@ -94,8 +121,9 @@ async def _blocked(run: Run, call: Call, tool: Tool) -> bool:
 
 
 async def _ask(run: Run, call: Call, action: Action) -> None:
-    question = str(call.arguments.get("question") if call.rescues is None else _plea(call, action))
-    if call.asks_user and (guards := member_of(run, call.seat).guards["output"]):
+    is_rung = call.rescues is not None and call.index != PERSONS_OWN
+    question = _plea(call, action) if is_rung else str(call.arguments.get("question"))
+    if call.asks_user and (guards := run.lookup.member(call.seat).guards["output"]):
         content, ruling = await screen(run, guards, call, question, final=False)
         question = text_of(content)
         if ruling.verdict == "rewrite":
@@ -105,7 +133,13 @@ async def _ask(run: Run, call: Call, action: Action) -> None:
         if ruling.verdict == "block":
             run.settle(call, f"Not asked: {ruling.reason}")
             return
-    pause(run, call, "question", question, action.on_message == "hold")
+    _put(run, call, action, question)
+
+
+def _put(run: Run, call: Call, action: Action, question: str) -> None:
+    takes_message, schema = isinstance(action, Question) and action.takes_message, _schema(run, call, action)
+    hold = action.on_message == "hold"
+    pause(run, call, "question", question, hold, action.deadline, schema=schema, takes_message=takes_message)
 
 
 def _plea(call: Call, action: object) -> str:
@@ -120,16 +154,15 @@ async def doubt(run: Run, call: Call) -> None:
 
 async def dismiss(run: Run, call: Call) -> None:
     """This step needs no declarations while a turn is being cancelled."""
-    decision, turn = call.decision, run.state.turn
-    cancelling = turn is not None and turn.cancelling
+    decision, cancelling = call.decision, call.frame.closing == "cancel"
     verdict = decision.verdict if decision else None
     if call.earlier is not None:
         run.emit(call, replace(call.earlier, call=call.id, writes=()))
     elif decision is not None and verdict in ("answered", "happened"):
-        if call.asks_user and not cancelling:
-            await _guarded_answer(run, call, decision)
-        else:
+        if cancelling or call.decided is None or verdict == "happened":
             run.settle(call, decision.content, False, json=decision.json)
+        else:
+            await _take_answer(run, call, call.decided, decision)
     elif decision is not None and verdict == "rejected":
         reason = text_of(decision.content)
         run.settle(call, f"Not run: rejected by {decision.by}." + (f" Reason: {reason}" if reason else ""))
@@ -140,12 +173,35 @@ async def dismiss(run: Run, call: Call) -> None:
     elif (call.running and not call.idempotent) or call.id in run.state.unknown:
         run.settle(call, UNKNOWN, unknown=True)
     else:
-        why = "the turn was cancelled" if cancelling else "it was withdrawn, because the user sent a new message"
+        why = why_closed(call.frame) if cancelling else f"it was withdrawn, because {why_closed(call.frame)}"
         run.settle(call, f"{'Interrupted' if call.running else 'Not run'}: {why}.")
 
 
-async def _guarded_answer(run: Run, call: Call, decision: ev.Decided) -> None:
-    member = run.team.members.get(call.seat.agent)
+async def _take_answer(run: Run, call: Call, asked: Pause, decision: ev.Decided) -> None:
+    """What comes from outside meets the guards that it would have met as a message, or as a tool's result."""
+    result = ev.Settled(call.id, call.name, decision.content, json=decision.json)
+    if call.asks_user or asked.takes_message:
+        result = await _guarded_answer(run, call, decision)
+    if asked.kind == "external" or asked.takes_message:
+        action = run.lookup.action(call)
+        wanted = run.lookup.answer_type(call, action)
+        if isinstance(action, Question):
+            if result.error or (wanted and not wanted.optional and wanted.problem(result.content, result.json)):
+                return _put(run, call, action, str(call.arguments.get("question")))
+            result.json = result.json or bool(wanted and not wanted.problem(result.content))
+            if result.json and wanted and wanted.problem(result.content, True):  # such as a bare word for an enum
+                result.content = encode(result.text).decode()
+        elif isinstance(action, Tool) and tool_guards(run, call, action, "result"):
+            await screen_result(run, call, action, result)
+    result.content = run.stash(result.content)
+    return run.emit(call, result)
+
+
+async def _guarded_answer(run: Run, call: Call, decision: ev.Decided) -> ev.Settled:
+    frame = call.frame
+    while frame.flow is not None and frame.call is not None:  # A flow has no guards, so those of its caller apply.
+        frame = frame.call.frame
+    member = run.team.members.get(frame.stack[-1].agent)
     content, is_json, blocked = decision.content, decision.json, False
     if member is not None and member.guards["input"]:
         try:
@@ -156,4 +212,4 @@ async def _guarded_answer(run: Run, call: Call, decision: ev.Decided) -> None:
         is_json &= ruling.verdict == "pass"
         if blocked := ruling.verdict == "block":
             content = f"The user's answer was blocked by a guard: {ruling.reason}"
-    run.settle(call, run.stash(content), blocked, json=is_json)
+    return ev.Settled(call.id, call.name, content, blocked, is_json)

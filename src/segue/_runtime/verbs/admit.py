@@ -1,187 +1,199 @@
-"""Turning a verb into events. A verb that is refused here leaves nothing behind, because nothing is committed yet."""
+"""Turning a command into events: check, and then emit. A turn may be running, so nothing is ever taken back."""
 
-from time import time
+import math
+from typing import Literal
 
-from ..._journal.salts import new_salt
+from msgspec.structs import replace
+
+from ... import _clock
+from ..._journal.mailbox import MAX_QUEUE, busy
+from ..._journal.writer import stored_form
 from ..._kernel import events as ev
-from ..._kernel.chain import FORMAT
+from ..._kernel import rules
 from ..._kernel.content import parts_of
-from ..._kernel.errors import Busy, Incompatible, InvalidInput, NotPending
-from ..._kernel.frames import Call
-from ..._kernel.rules import _gives_room, is_open
-from ..._kernel.writes import Data
-from ..._team.tools import Question, Tool
-from ..._team.values import explain
-from ..commands import Cancel, Decide, LateResult, Resume, Send
-from ..effects.guards import screen_arguments, screen_result, tool_guards
-from ..effects.pauses import repeats_unknown
-from ..run.lookup import action_of, call_type, find_tools
+from ..._kernel.errors import Busy, InvalidInput, NotFound, NotPending
+from ..._kernel.frames import State
+from ..._kernel.inbox import NOTICE_KEY
+from ..._team.agents import Flow
+from ..._team.names import did_you_mean
+from ..commands import Await, Cancel, Command, Decide, LateResult, Load, Post, Release, Resume, Say, Send, Take
+from ..core import Caller
+from ..effects.tasks import stop_tasks
 from ..run.run import Run
+from . import decisions, people
 
 MAX_HELD = 100
 DEADLINE = "deadline"
-_VERBS = {"approval": "approve or reject", "question": "answer", "in_doubt": "resolve"}
-_SETTLES = {"approved": "approval", "rejected": "approval", "answered": "question"}
+Way = Literal["first", "live", "letter"]
+"""How a command came: with the lease, to a writer in its own process, or to one in another."""
 
 
-def open_conversation(run: Run, owner: str, metadata: Data) -> None:
-    """Begin a conversation, or give one that was redacted its owner's metadata again."""
-    state = run.state
-    if state.nonce:
-        if not metadata or state.metadata or state.inbox or (state.owner and owner not in ("", state.owner)):
+def check(id: str, state: State, command: Command, live: bool) -> None:
+    """Refuse what there is no room for. A letter is an acknowledgement, so its sender does this beforehand."""
+    if isinstance(command, Post):
+        if NOTICE_KEY + command.notice.key not in state.keys and (problem := rules.no_room(state, [command.notice])):
+            raise Busy(f"the notice for {id!r} was not stored: {problem}")
+    elif isinstance(command, Send):
+        if command.key in state.keys:
+            if parts_of(state.keys[command.key][0]) != parts_of(stored_form(command.content, {})):
+                raise InvalidInput(f"the key {command.key!r} was used for a different message. Give each its own key.")
             return
-        owner = state.owner
-    run.emit(state.root, ev.Opened(FORMAT, new_salt()[:12].hex(), owner, metadata, run.writer.key is not None))
+        running = live and state.status == "running"
+        if running and command.on_busy == "reject":
+            raise busy(id)
+        if len(state.inbox) >= (most := MAX_QUEUE if running else MAX_HELD):
+            raise Busy(f"{most} messages already wait in {id!r}. Settle its pauses, or cancel the turn.")
+
+
+async def admit(run: Run, caller: Caller, way: Way, spared: tuple[int, ...] = ()) -> None:
+    """Emit the command's events, and note in `caller` what it now waits for.
+
+    `spared` are the waiting messages whose senders are there to see them through, and which a cancel leaves alone.
+    """
+    state, command, until = run.state, caller.command, caller.until
+    if isinstance(command, Send):
+        _send(run, caller, command, way)
+        return
+    if isinstance(command, Cancel):
+        until = _cancel(run, command, spared)
+    elif isinstance(command, Post):
+        if way != "letter":
+            check(run.id, state, command, way == "live")
+        until = _post(run, command.notice)
+    elif isinstance(command, Decide):
+        was_open = command.pause in state.pauses
+        expire(run)
+        if was_open and command.pause not in state.pauses:  # It is refused only once its deadline has had its effect.
+            caller.error = NotPending(f"pause {command.pause!r} passed its deadline, and counts as rejected.")
+        else:
+            until = await decisions.decide(run, command)
+    elif isinstance(command, Resume | Await):
+        until = _resume(run, command, way)
+    elif isinstance(command, Take):
+        until = people.take(run, command)
+    elif isinstance(command, Say):
+        until = people.say(run, command)
+    elif isinstance(command, Release):
+        until = people.release(run, command)
+    elif isinstance(command, Load):
+        until = _load(run, command)
+    elif isinstance(command, LateResult):
+        await decisions.late_result(run, command)
+        until = "idle"
+    caller.until, caller.seq = until, (isinstance(command, Await) and command.seq) or state.seq
+
+
+def _send(run: Run, caller: Caller, command: Send, way: Way) -> None:
+    state, turn = run.state, run.state.turn
+    if (turn is not None or way == "live") and (
+        way != "letter" or command.key in state.keys or command.on_busy == "reject"
+    ):
+        check(run.id, state, command, way != "first")
+    if command.key in state.keys:
+        if way == "first" and state.status == "running":
+            run.emit(state.root, ev.Resumed())
+        caller.seq = state.keys[command.key][1]
+        return
+    event = ev.Received(run.stash(command.content), command.key, command.state, by=command.by)
+    if turn is not None and rules.is_open(state):
+        crashed = way == "first" and turn.status == "running"
+        event.held, event.spared = True, turn.cancel is not None
+        event.steers = command.on_busy == "steer" and rules.can_steer(state)
+        _expire_pauses(run)
+        event.answers, event.withdraws = rules.on_message(
+            state, state.seq if command.arrived is None else command.arrived
+        )
+        event.closes = crashed and not (event.answers or event.steers)
+        if event.steers or event.spared:
+            run.writer.extend()
+    run.emit(state.root, event)
+    caller.seq = state.seq
+
+
+def _post(run: Run, notice: ev.Posted) -> ev.Until:
+    if not notice.key or NOTICE_KEY + notice.key not in run.state.keys:
+        run.emit(run.state.root, replace(notice, content=run.stash(notice.content)))
+    return "turn" if notice.wake and notice.due is None else "stored"
+
+
+def _load(run: Run, command: Load) -> ev.Until:
+    if rules.is_open(run.state) or run.state.status == "running":
+        raise Busy(f"conversation {run.id!r} has an open turn. Load history before it begins, or after it has ended.")
+    for item in command.items:
+        run.emit(run.state.root, replace(item, content=run.stash(item.content)))
+    return "stored"
+
+
+def _resume(run: Run, command: Resume | Await, way: Way) -> ev.Until:
+    state = run.state
+    by_hand = isinstance(command, Resume) and not command.crashed_only
+    budget = command.budget if isinstance(command, Resume) else None
+    if state.parked and not by_hand:
+        return "stored"
+    # Between two turns nothing was cut off, so a verb that takes over there has nothing to record.
+    cut_off = state.turn is not None and (state.turn.status == "running" or bool(state.root.working))
+    crashed = way == "first" and (cut_off or isinstance(command, Resume)) and rules.left_running(state)
+    if crashed or (by_hand and (rules.resume_due(state, budget) or (budget and state.status == "running"))):
+        run.emit(state.root, ev.Resumed(budget))
+    if isinstance(command, Await) and command.until == "stopped":
+        return "stopped"
+    expire(run)
+    return command.until if isinstance(command, Await) else "turn" if by_hand else "idle"
+
+
+def _cancel(run: Run, command: Cancel, spared: tuple[int, ...]) -> ev.Until:
+    state, root = run.state, run.state.root
+    if command.timer:
+        if command.timer in state.timers:
+            run.emit(root, ev.Dropped(command.timer, command.by))
+        return "stored"
+    if command.task:
+        if command.task not in root.tasks:
+            hint = did_you_mean(command.task, root.tasks)
+            raise NotFound(f"conversation {run.id!r} has no task {command.task!r}.{hint}")
+        if command.task not in root.working and root.tasks[command.task].call is not None:
+            raise InvalidInput(
+                f"the task {command.task!r} is not in the background. Cancel the turn that waits for it."
+            )
+        stop_tasks(run, root, [command.task] if command.task in root.working else [], command.by)
+        return "stopped"
+    is_open = rules.is_open(state)
+    if not is_open:  # No turn is under way, so the next one is what is meant.
+        spared = tuple(seq for seq in spared if seq != state.inbox[0].seq) if state.inbox else ()
+    if (is_open and root.closing != "cancel") or (not is_open and (state.inbox or state.waking)):
+        if spared:
+            run.writer.extend()
+        run.emit(root, ev.Cancelled(command.by, spared))
+    for key in [key for key, timer in state.timers.items() if timer.task]:
+        run.emit(root, ev.Dropped(key, command.by))
+    stop_tasks(run, root, list(root.working), command.by)
+    return "stopped"
 
 
 def expire(run: Run) -> None:
-    now = time()
+    """Record all that the clock has brought about."""
+    state, now = run.state, _clock.now()
+    _expire_pauses(run)
+    for key, timer in sorted(state.timers.items(), key=lambda item: item[1].due):
+        if timer.due <= now:
+            run.emit(state.root, ev.Fired(key, timer.posted.by, timer.posted.content))
+    if (rules.seat_deadline(state) or math.inf) <= now and not rules.is_open(state):
+        begin(run)
+
+
+def _expire_pauses(run: Run) -> None:
+    now = _clock.now()
     for id, call in list(run.state.pauses.items()):
         if call.pause is not None and call.pause.deadline is not None and call.pause.deadline <= now:
             run.emit(call, ev.Decided(call.id, id, "rejected", DEADLINE, content="nobody decided in time"))
 
 
-def send(run: Run, command: Send) -> None:
-    state = run.state
-    content = run.stash(command.content)
-    if command.key in state.keys:
-        if parts_of(state.keys[command.key][0]) != parts_of(content):
-            raise InvalidInput(f"the key {command.key!r} was used for a different message. Give each its own key.")
-        if state.status == "running":
-            run.emit(state.root, ev.Resumed())
-        return
-    event = ev.Received(content, command.key, command.state, by=command.by)
-    if state.turn is not None and is_open(state):
-        if len(state.inbox) >= MAX_HELD:
-            raise Busy(f"{MAX_HELD} messages already wait in {run.id!r}. Settle its pauses, or cancel the turn.")
-        event.held, event.closes = True, state.turn.status == "running"
-        expire(run)
-        arrived = state.seq if command.arrived is None else command.arrived
-        seen = [
-            call.pause
-            for call in state.pauses.values()
-            if call.pause is not None and not call.pause.hold and state.raised[call.id] <= arrived
-        ]
-        if len(seen) == 1 and seen[0].kind == "question" and seen[0].tool == "ask_user":
-            event.answers, event.closes = seen[0].id, False
-        else:
-            event.withdraws = tuple(pause.id for pause in seen)
-    run.emit(state.root, event)
-
-
-async def decide(run: Run, command: Decide) -> None:
-    state = run.state
-    call = state.pauses.get(command.pause)
-    if call is None or call.pause is None:
-        if any(doubt.id == command.pause for doubt in state.doubts):
-            _settle_standing_doubt(run, command)
-            return
-        open_now = f"Open now: {', '.join(state.pauses)}." if state.pauses else "Nothing is pending there."
-        raise NotPending(
-            f"pause {command.pause!r} is not open in conversation {run.id!r}: it was settled or withdrawn, or never "
-            f"raised. {open_now}"
-        )
-    kind = call.pause.kind
-    if _SETTLES.get(command.verdict, "in_doubt") != kind:
-        raise InvalidInput(f"pause {command.pause!r} is of the kind {kind!r}. Use {_VERBS[kind]} for it.")
-    arguments = command.arguments
-    if arguments is not None:
-        arguments = await _edited(run, call, arguments)
-        if not call.pause.hold and repeats_unknown(run, call, action_of(run, call), arguments):
-            raise InvalidInput(
-                f"with those arguments, {call.name!r} repeats a call of unknown outcome. Resolve that doubt first."
-            )
-    if command.verdict == "answered":
-        _check_answer(run, call, command)
-    content = run.stash(command.content)
-    run.emit(call, ev.Decided(call.id, command.pause, command.verdict, command.by, arguments, content, command.json))
-
-
-def _settle_standing_doubt(run: Run, command: Decide) -> None:
-    if command.verdict not in ("happened", "did_not_happen"):
-        raise InvalidInput(
-            f"pause {command.pause!r} is a doubt whose turn was cancelled, so its call cannot run again. Resolve it "
-            "as 'happened' or 'did_not_happen'."
-        )
-    call = next(call for call in run.state.unknown.values() if call.decided and call.decided.id == command.pause)
-    content = run.stash(command.content)
-    event = ev.Decided(call.id, command.pause, command.verdict, command.by, None, content, command.json)
-    run.emit(run.state.root, event, call.path)
-
-
-async def _edited(run: Run, call: Call, arguments: Data) -> Data:
-    await find_tools(run, call)
-    action = action_of(run, call)
-    if call.place and isinstance(action, Tool) and action.description == "":
-        raise InvalidInput(f"the arguments of {call.name!r} are a flow's own objects, and cannot be edited.")
-    try:
-        action._arguments.parse(arguments)
-    except ValueError as error:
-        raise InvalidInput(
-            f"those arguments do not fit {call.name!r}: {explain(error)}. They replace them all."
-        ) from None
-    ruling = await screen_arguments(run, call, action, arguments) if isinstance(action, Tool) else None
-    if ruling is not None and ruling.verdict == "block":
-        raise InvalidInput(f"guard {ruling.by!r} blocks those arguments: {ruling.reason}")
-    return arguments if ruling is None or ruling.arguments is None else ruling.arguments
-
-
-def _check_answer(run: Run, call: Call, command: Decide) -> None:
-    action = action_of(run, call)
-    wanted = action.answer if isinstance(action, Question) else None
-    if call.rescues is not None and call.rescues is call.frame.call:
-        wanted = call_type(run, call.frame)
-    if wanted is None or (wanted.optional and not command.json):
-        return
-    if problem := wanted.problem(command.content, command.json):
-        raise InvalidInput(f"the answer must be a valid {wanted.name}: {problem}.")
-
-
-def resume(run: Run, command: Resume) -> None:
-    state = run.state
-    status = state.turn.status if state.turn else "done"
-    crashed = status == "running" or (bool(state.inbox) and status != "paused")
-    if command.crashed_only:
-        wanted = crashed and not state.parked
-    else:
-        wanted = crashed or status == "failed" or (status == "stopped" and _gives_room(state.meter, command.budget))
-    if wanted:
-        run.emit(state.root, ev.Resumed(command.budget))
-    expire(run)
-
-
-def cancel(run: Run, command: Cancel) -> None:
-    state = run.state
-    turn = state.turn
-    if (turn is not None and is_open(state) and turn.seq <= command.seq) or (state.inbox and not is_open(state)):
-        run.emit(state.root, ev.Cancelled(command.by))
-    elif command.by and turn and turn.cancel and not turn.cancel.by and turn.cancel.seq > command.since:
-        run.emit(state.root, ev.Cancelled(command.by))  # Its writer was told to stop, but not by whom.
-
-
-async def late_result(run: Run, command: LateResult) -> None:
-    """Settle a doubt with what the thread returned after all, or else put that on record."""
-    state, result = run.state, command.result
-    if command.nonce != state.nonce:
-        return
-    call = state.calls.get(result.call) or state.unknown.get(result.call)
-    tool = None if call is None else await _tool(run, call)
-    if call is not None and isinstance(tool, Tool) and tool_guards(run, call, tool, "result"):
-        await screen_result(run, call, tool, result)
-    result.content = run.stash(result.content)
-    if call is not None and call.running and call.attempts == command.attempt and call.decision is None:
-        if call.pause is not None:
-            run.emit(
-                call, ev.Decided(call.id, call.pause.id, "happened", "late result", None, result.content, result.json)
-            )
-        run.emit(call, result)
-    else:
-        run.emit(state.root, ev.Late(result.call, result.tool, result.content, result.error))
-
-
-async def _tool(run: Run, call: Call) -> object:
-    await find_tools(run, call)
-    try:
-        return None if call.place and call.result else action_of(run, call)
-    except Incompatible:
-        return None
+def begin(run: Run) -> None:
+    """Begin a turn: for the oldest waiting message or, with none, for whatever else asks for one."""
+    state, root, first = run.state, run.state.root, run.team.root
+    assert first is not None
+    flow = str(first.version) if isinstance(first, Flow) else None
+    if root.flow is not None:
+        run.lookup.forget(root)
+    event = ev.Began(run.setup.budget, flow, not state.inbox)
+    run.emit(root, event, (first.name,) if flow is not None or root.flow is not None or not root.stack else None)

@@ -1,138 +1,297 @@
-"""From a verb to its turn, while the conversation is held: admit it, take steps until none is left, and report."""
+"""Holding a conversation: from the first command, through as many turns as wait, until nothing can move.
 
-from typing import TYPE_CHECKING
+One task at a time leads. It begins turns, and takes their steps itself where it can. A verb leads until its own turn
+has ended or paused, and then passes the lead on: to the verb whose message is next, so that each turn runs with its
+own sender's deps and context; or else to a task of the runtime's; or, if nothing is left, it lets the lease go.
+"""
 
-from ..._kernel import events as ev
-from ..._kernel.errors import DefinitionError, NotPending, SegueError, TurnFailed
-from ..._kernel.frames import Frame
-from ..._team.agents import Flow
-from ..commands import Cancel, Command, Decide, LateResult, Resume, Send
-from ..flows import replay as flows
+import asyncio
+import contextvars
+
+from ... import _clock
+from ..._journal.journals import Visit
+from ..._kernel import rules
+from ..._kernel.errors import DefinitionError, SegueError, StoreError, describe
+from ..commands import Await, LateResult, Resume
+from ..core import Caller
 from ..run.loop import Halt
-from ..run.run import Run, Steps
-from ..steps import finish as ending
-from ..steps import join as joining
-from ..steps import recover as ladder
-from ..steps import start as calling
-from ..steps.ask import request as asking
-from ..turn import Turn, report
-from . import admit as admitting
-from .fit import bridge
+from .admit import admit, begin, expire
+from .desk import OPENERS, Desk, log
+from .fit import bridge, check_fit
 
-STEPS: Steps = {
-    "ask": asking.ask,
-    "start": calling.start,
-    "doubt": calling.doubt,
-    "dismiss": calling.dismiss,
-    "join": joining.join,
-    "finish": ending.finish,
-    "close": ending.close,
-    "recover": ladder.recover,
-    "flow": flows.advance,
-}
+_LONGEST_SLEEP = 1.0
+"""While something is due later. The wall clock can jump, and the event loop's does not."""
 
 
-if TYPE_CHECKING:
-    from ..conversation import Conversation
+class Driver(Desk):
+    hands_over = True
+    """The lease is given up for a message whose sender waits in another process."""
+    _moves = _evicting = _unled = False
 
-
-async def perform(run: Run, chat: "Conversation", command: Command) -> Turn:
-    state, runtime = run.state, run.runtime
-    before = state.seq
-    try:
-        refusal = await _admit(run, chat, command)
-        told = (
-            await _drive(run)
-            if state.seq > before and not (isinstance(command, LateResult) and runtime._closed)
-            else []
-        )
-        await run.commit()
-    except Halt:
-        raise run.fault or SegueError("the turn was interrupted.") from None
-    finally:
-        for replay in run.flows.values():
-            replay.main.close()
-    if refusal is not None:
-        raise refusal
-    own = state.keys[command.key][1] if isinstance(command, Send) and command.key else None
-    turn = report(run.writer.session, run.team, runtime._renamed, own)
-    if own in (None, state.turn):
-        turn.messages[:0] = told
-    if turn.status == "failed" and not isinstance(command, (Cancel, LateResult)):
-        if isinstance(command, Decide) and state.turn and state.turn.end and state.turn.end.seq <= before:
-            return turn  # It settled a doubt from an earlier turn, and has no part in this failure.
-        raise TurnFailed(f"{turn.agent!r} failed: {turn.reason}", turn) from run.cause_of("", turn.reason)
-    return turn
-
-
-async def _admit(run: Run, chat: "Conversation", command: Command) -> NotPending | None:
-    """Emit the verb's events. A decision that came too late is refused only after its deadline has had its effect."""
-    state, refusal = run.state, None
-    if isinstance(command, Cancel):
-        admitting.cancel(run, command)
-        run.admitted = True
-        return None
-    if run.team.root is None:
-        raise DefinitionError("this runtime has no agents, so it can only read, cancel, fork, redact and delete.")
-    before = state.seq
-    if state.turn is None and isinstance(command, Send):
-        admitting.open_conversation(run, chat._owner, chat._metadata)
-    if state.nonce:
-        run.deps = await run.runtime._deps_for(chat, state.metadata, state.owner)
-    if run.runtime._renamed or state.renamed:
-        bridge(run)
-    if isinstance(command, Send):
-        admitting.send(run, command)
-    elif isinstance(command, Resume):
-        admitting.resume(run, command)
-    elif isinstance(command, Decide):
-        was_open = command.pause in state.pauses
-        admitting.expire(run)
-        if was_open and command.pause not in state.pauses:
-            refusal = NotPending(f"pause {command.pause!r} passed its deadline, and counts as rejected.")
+    async def open(self, caller: Caller, after_letters: bool = True) -> None:
+        """Admit the first command. If this raises, nothing has been stored, and the fold must not be kept."""
+        run, state, hold, command = self.run, self.state, self.hold, caller.command
+        assert hold.lease is not None
+        before, letters = state.seq, hold.lease.mail or hold.letters
+        if state.turn is not None and rules.is_open(state) and not isinstance(command, Await):
+            caller.told = []
+        if state.turn is None and isinstance(command, OPENERS) and not (letters and after_letters):
+            run.writer.open(caller.address.owner, caller.address.metadata)
+        if caller.cancels:
+            self.wind()
+        elif run.team.root is None:
+            if not isinstance(command, Await) or letters or rules.left_running(state):
+                raise DefinitionError(
+                    "this runtime has no agents, so it can only read, cancel, fork, redact and delete."
+                )
+            self.wind()
         else:
-            await admitting.decide(run, command)
-    else:
-        await admitting.late_result(run, command)
-    if state.seq > before and not (state.turn is not None and state.turn.cancelling and admitting.is_open(state)):
-        await admitting.check_fit(run)
-    run.admitted = True
-    return refusal
+            if state.nonce:
+                run.lookup.deps = await run.setup.deps_for(caller.address, state)
+            if run.setup.renamed or state.renamed:
+                bridge(run)
+        if letters:
+            await self._open_with_letters(caller, after_letters)
+        else:
+            await admit(run, caller, "first")
+        self._moves = state.seq > before or (isinstance(command, Await) and state.status == "running")
+        if state.turn is not None and self._moves:
+            if not self.winding and (state.root.closing != "cancel" or not rules.is_open(state)):
+                await check_fit(run)
+            state.ready.update(dict.fromkeys(state.root.walk()))
+        if isinstance(command, LateResult) and self.core.journals.closed:
+            self._moves = False
+        run.accepted = hold.accepted = True
+        hold.on_mail, caller.by_letter, caller.leads = self._look_at_mail, False, True
+        self.waiters.append(caller)
+        if caller.feed is not None or caller.on_stored is not None or self.core.journals.watchers:
+            self._stream(caller, before)
 
+    async def _open_with_letters(self, caller: Caller, after_letters: bool) -> None:
+        run, state, new = self.run, self.state, not self.state.nonce
+        resumes = isinstance(caller.command, Await | Resume)
+        if not after_letters or resumes:
+            await admit(run, caller, "first")
+        await self.open_letters()
+        if after_letters and not resumes:
+            await self._admit(caller, "live" if rules.left_running(state) and not caller.cancels else "first")
+        if new and state.nonce and not self.winding:
+            run.lookup.deps = await run.setup.deps_for(caller.address, state)
 
-async def _drive(run: Run) -> list[str]:
-    """Run the open turn, and then those of any messages that waited. Gives what the earlier ones told the user."""
-    state = run.state
-    told: list[str] = []
-    driven = None
-    while True:
-        if not admitting.is_open(state):
-            if not state.inbox:
-                return told
-            if driven is not None and driven.status != "cancelled":
-                told += driven.said
-            _begin(run)
-        driven = state.turn
-        assert driven is not None
-        if driven.status == "paused":
-            return told
-        if run.cancel_before >= driven.seq and not driven.cancelling:
-            run.emit(state.root, ev.Cancelled(run.cancel_by))
-        for node in state.root.walk():
-            state.ready[node] = None
-            if isinstance(node, Frame):
-                node.stirred = True
-        await run.drain()
-        if driven.status == "running" and not run.stopping:
-            assert state.pauses, "a turn that cannot move has a pause"
-            ending.end_turn(run, "paused")
+    def _stream(self, caller: Caller, before: int) -> None:
+        hold = self.hold
+        if caller.feed is not None and caller.feed not in hold.feeds:
+            caller.feed.skip(before)
+            hold.feeds += (caller.feed,)
+        if caller.feed is not None or hold.id in self.core.journals.watchers:
+            self.run.on_delta = hold.publish_delta
+        if caller.feed is not None or caller.on_stored is not None:
+            self.run.writer.sync_next()  # Somebody takes the first event for an acknowledgement.
 
+    async def lead(self, own: Caller | None, visit: Visit | None = None) -> None:
+        """Drive for `own` or, with None, for nobody. Afterwards the conversation is somebody else's, or free."""
+        passed = False
+        if visit is not None:
+            visit.helpers = self.run.tasks
+        try:
+            await self.drive(own)
+            passed = self._pass_on()
+        except asyncio.CancelledError:
+            # A verb that is cancelled leaves its turn as a crash would, but earlier turns' tasks are not its to stop.
+            if own in self.waiters and self.state.root.working and not (self.run.stopping or self.core.journals.closed):
+                self.waiters.remove(own)
+                passed = self._pass_on()
+            raise
+        finally:
+            if not passed:
+                await self.leave()
 
-def _begin(run: Run) -> None:
-    root, first = run.state.root, run.team.root
-    assert first is not None
-    if replay := run.flows.pop(root, None):
-        replay.main.close()
-    is_flow = isinstance(first, Flow)
-    event = ev.Began(run.runtime._budget, str(first.version) if isinstance(first, Flow) else None)
-    run.emit(root, event, (first.name,) if is_flow or root.flow is not None or not root.stack else None)
+    async def drive(self, own: Caller | None) -> None:
+        """Until `own` may return or, with None, until the lead should pass or nothing can move."""
+        run, hold = self.run, self.hold
+        try:
+            if own is not None and own.on_stored is not None:
+                await self.answer()
+            while True:
+                if run.stopping:
+                    raise Halt
+                if hold.mail or hold.letters or hold.evicted:
+                    self._look_at_mail()
+                if self._moves and not (run.busy and self._turn_is_busy()):
+                    if await self._move_turn(own):
+                        continue
+                elif self._moves:
+                    run.take()
+                await self.answer()
+                if own is not None and own not in self.waiters:
+                    return
+                if not await self._wait(own):
+                    return
+        except Halt:
+            raise run.fault or SegueError("the turn was interrupted.") from None
+
+    def _look_at_mail(self) -> None:
+        hold = self.hold
+        if not self.winding or (hold.letters and not hold.evicted) or (hold.evicted and not self._evicting):
+            self._evicting, self._moves = hold.evicted, True
+            self.ring()
+
+    def _turn_is_busy(self) -> bool:
+        return any(not node.apart for node in self.run.busy)
+
+    async def _move_turn(self, own: Caller | None) -> bool:
+        """With no step of the turn under way: go on with it, pause it, or begin the next. True if it moved."""
+        run, state, turn = self.run, self.state, self.state.turn
+        if turn is not None and turn.status == "running":
+            if state.ready and not state.root.working:
+                await run.work()
+                return True
+            run.take()  # Beside tasks no step runs in the caller's task, so that cancelling the caller stops nothing.
+            if not (self.winding or self._turn_is_busy()) and self._is_stalled():
+                assert rules.floor_pauses(state), "a turn that cannot move has a pause"
+                run.writer.end_turn("paused")
+            return False
+        if state.ready or state.deferred:
+            run.take()
+        if not self._wants_turn() or self._defers_to(own):
+            return False
+        for caller in self.waiters:
+            if caller.turn is None and rules.reached(state, caller.until, caller.seq):
+                return False  # It is told of this turn before the next one begins.
+            if caller.told is not None and turn is not None and self._ended_here(caller):
+                caller.told += turn.said
+        begin(run)
+        return True
+
+    def _ended_here(self, caller: Caller) -> bool:
+        turn = self.state.turn
+        assert turn is not None and turn.end is not None
+        return (
+            caller.until != "idle"
+            and turn.end.seq > caller.seq
+            and turn.status != "cancelled"
+            and turn.cause not in self.remote
+        )
+
+    def _wants_turn(self) -> bool:
+        state = self.state
+        waits = state.inbox or (state.root.waiting and state.waking)
+        return bool(waits) and not (self.winding or state.parked or rules.is_open(state))
+
+    def _next_caller(self) -> Caller | None:
+        """The verb of this process and event loop that waits for the turn of the next message."""
+        first = self.state.inbox[0].seq if self.state.inbox else -1
+        for caller in self.waiters:
+            if caller.seq == first and caller.reply is not None and not caller.reply.done() and caller.acknowledged:
+                return caller
+        return None
+
+    def _defers_to(self, own: Caller | None) -> bool:
+        """Whether the next turn is for another verb to run. One on another event loop needs the lease for that."""
+        if own is not None or not self.state.inbox:
+            return False
+        if (caller := self._next_caller()) is not None and caller.reply and caller.reply.get_loop() is self.hold.loop:
+            return True
+        elsewhere = caller is not None or (self.hands_over and self.state.inbox[0].seq in self.remote)
+        return elsewhere and not self.run.busy
+
+    async def _wait(self, own: Caller | None) -> bool:
+        """Wait for something to happen. False if nothing will."""
+        run, state = self.run, self.state
+        if self._moves and self._wants_turn():
+            return not self._defers_to(own)
+        if self._moves and (state.ready or (not self.winding and self._is_stalled())) and not self._turn_is_busy():
+            return True
+        if any(each.turn is None and rules.reached(state, each.until, each.seq) for each in self.waiters):
+            return True
+        if not run.busy and self._postman is None:
+            if own is not None:  # It waits for what this holder will not do, as a cancel does for a fork's turn.
+                own.until = "stored"
+            return own is not None
+        due = None if self.winding else rules.next_due(state)
+        if due is None or due > _clock.now():
+            await run.sleep(None if due is None else min(due - _clock.now(), _LONGEST_SLEEP))
+        else:
+            seq = state.seq
+            expire(run)
+            if state.seq == seq:  # A seat's deadline waits for the open turn.
+                await run.sleep(_LONGEST_SLEEP)
+        return True
+
+    def _is_stalled(self) -> bool:
+        state = self.state
+        waits_for_task = any(on.apart and not call.apart for call, on in state.deferred.items())
+        return state.turn is not None and state.turn.status == "running" and not waits_for_task
+
+    def has_work(self) -> bool:
+        state, hold = self.state, self.hold
+        waits = self.run.busy or self._postman or hold.mail or hold.letters or state.ready or state.status == "running"
+        return bool(waits) and self._moves and not (self.winding or state.parked)
+
+    def _pass_on(self) -> bool:
+        """Hand the lead on, if there is anything left to lead."""
+        hold, journals = self.hold, self.core.journals
+        if not self.has_work():
+            return False
+        if self._wants_turn() and self._defers_to(None):
+            caller = self._next_caller()
+            if caller is None or caller.reply is None or caller.reply.get_loop() is not hold.loop:
+                return False
+            future, caller.reply = caller.reply, None
+            future.set_result(self)
+            return True
+        task = journals.spawn(self._lead_for_nobody())
+        task.add_done_callback(self._abandoned)
+        self._unled = True
+        return True
+
+    async def _lead_for_nobody(self) -> None:
+        self._unled = False
+        try:
+            await self.lead(None)
+        except Exception as error:
+            log.error(
+                "the work on conversation %r stopped, and waits to be recovered: %s", self.hold.id, describe(error)
+            )
+
+    def _abandoned(self, task: "asyncio.Task[None]") -> None:
+        if task.cancelled() and self._unled:  # It never began, so it cannot clean up.
+            self.core.journals.spawn(self.leave())
+
+    async def take_over(self, caller: Caller, visit: Visit) -> None:
+        """Lead for a verb that has been handed the lead, because its message is next."""
+        try:
+            self._context = contextvars.copy_context()
+            self.run.lookup.deps = await self.run.setup.deps_for(caller.address, self.state)
+            self._stream(caller, self.state.seq)
+        except BaseException:
+            self.give_back(caller)
+            raise
+        await self.lead(caller, visit)
+
+    def give_back(self, caller: Caller) -> None:
+        """For a verb that was handed the lead, and cannot take it."""
+        self.waiters.remove(caller)
+        self.core.journals.spawn(self.leave() if self.core.journals.closed else self._lead_for_nobody())
+
+    async def leave(self) -> None:
+        run, hold = self.run, self.hold
+        hold.on_mail = None
+        try:
+            if run.tasks or self._postman is not None:
+                run.stop()
+                if self._postman is not None:
+                    self._postman.cancel()
+                while helpers := [task for task in (*run.tasks, self._postman) if task and not task.done()]:
+                    await asyncio.wait(helpers)
+        finally:
+            if run.lookup.flows:
+                run.lookup.close()
+            try:
+                await hold.leave(run.fault is None)
+            finally:
+                if self.waiters:
+                    unwritten = (
+                        None if run.writer.pending is None else StoreError("the store did not take the command.")
+                    )
+                    self.send_back(run.fault or unwritten)

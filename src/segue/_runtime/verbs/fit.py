@@ -3,13 +3,12 @@
 from ..._kernel import events as ev
 from ..._kernel.decide import GO
 from ..._kernel.errors import Incompatible
-from ..._kernel.frames import Call, Frame, State
+from ..._kernel.frames import Call, Frame, Seat, State
 from ..._kernel.rules import is_open
 from ..._team.agents import Flow
 from ..._team.links import Link
 from ..._team.team import Team
 from ..._team.values import explain
-from ..run.lookup import action_of, find_tools, flow_of, member_of
 from ..run.run import Run
 
 
@@ -18,19 +17,22 @@ async def check_fit(run: Run) -> None:
     state, root = run.state, run.state.root
     if root.flow is None and (is_open(state) or not isinstance(run.team.root, Flow)):
         for seat in root.stack:
-            member_of(run, seat)
+            _check_seat(run, seat)
             if seat.lender is not None:
-                member_of(run, seat.lender)
-    if not is_open(state):
+                run.lookup.member(seat.lender)
+    if is_open(state):
+        nodes = list(root.walk())
+    elif root.working:
+        nodes = [node for node in root.walk() if node.apart]
+    else:
         return
-    nodes = list(root.walk())
-    if root.closing and not any(isinstance(node, Call) and _goes_on(node) for node in nodes):
+    if root.closing and not root.working and not any(isinstance(node, Call) and _goes_on(node) for node in nodes):
         return
     for node in nodes:
         if isinstance(node, Frame):
             _check_frame(run, node)
-        elif not node.problem:
-            await find_tools(run, node)
+        elif not node.problem and node.result is None:
+            await run.lookup.find_tools(node)
             _check_call(run, node)
 
 
@@ -42,16 +44,22 @@ def _goes_on(call: Call) -> bool:
 
 def _check_frame(run: Run, frame: Frame) -> None:
     if frame.flow is not None:
-        flow_of(run, frame)
+        run.lookup.flow(frame)
         if frame.outcome is None and frame.failure is None and frame.batch is None:
-            run.replay(frame)
+            run.lookup.replay(frame)
         return
     for seat in frame.stack:
-        member_of(run, seat)
+        _check_seat(run, seat)
+
+
+def _check_seat(run: Run, seat: Seat) -> None:
+    claim = run.state.person
+    if seat.agent not in run.team.people and not (claim is not None and claim.seated and claim.name == seat.agent):
+        run.lookup.member(seat)
 
 
 def _check_call(run: Run, call: Call) -> None:
-    action = action_of(run, call)
+    action = run.lookup.action(call)
     if call.child is not None and isinstance(action, Link):
         return
     try:
@@ -64,7 +72,7 @@ def _check_call(run: Run, call: Call) -> None:
 
 
 def bridge(run: Run) -> None:
-    state, team, wanted = run.state, run.team, run.runtime._renamed
+    state, team, wanted = run.state, run.team, run.setup.renamed
     if state.turn is None:
         return
     tools = {name for member in team.members.values() for name in member.actions}

@@ -1,11 +1,14 @@
-"""Forking and redacting: the two verbs that write records other than by taking steps."""
+"""Forking and erasing: the verbs that write a journal other than by taking steps."""
 
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
 from ..._journal.hold import Hold
+from ..._journal.journals import Journals, Visit
 from ..._journal.session import Session
 from ..._kernel import events as ev
 from ..._kernel.chain import FORMAT, SALT_BYTES, Chain, digest_of, link
@@ -13,18 +16,19 @@ from ..._kernel.errors import InvalidInput, NotFound
 from ..._kernel.frames import Call, Grant
 from ..._kernel.grants import after
 from ..._kernel.messages import ToolCall
-from ..effects.ending import end_turn
+from ..._kernel.pauses import INTERRUPTED
+from ..._kernel.rules import floor_pauses, is_open
+from ..core import Core
 from ..effects.pauses import pause
 from ..run.loop import Halt
 from ..run.run import Run
-from ..steps.start import doubt
 
 _DIGEST = re.compile(rb'"([0-9a-f]{64})"')
 
 
-async def fork(hold: Hold, source: str, at: int | None) -> None:
+async def fork(core: Core, hold: Hold, source: str, at: int | None) -> None:
     """Write the start of `source` into the conversation that `hold` has, under a chain of its own."""
-    runtime, store = hold.runtime, hold.runtime._store
+    store, trust = core.store, core.journals.trust
     records = await store.read(source)
     if not records:
         raise NotFound(f"there is no conversation {source!r} to fork.")
@@ -33,7 +37,7 @@ async def fork(hold: Hold, source: str, at: int | None) -> None:
         raise InvalidInput(f"at={at!r} is not an event of {source!r}. Give a seq from {first} to {len(records)}.")
     if hold.lease is not None and hold.lease.seq:
         raise InvalidInput(f"conversation {hold.id!r} exists already. Give the fork another id.")
-    original, session = Chain(source, runtime._trust), Session(hold.id, runtime._trust)
+    original, session = Chain(source, trust), Session(hold.id, trust)
     for record in records[:at]:  # before any of them is signed again
         original.follow(record)
     original.end(at or len(records))
@@ -46,20 +50,20 @@ async def fork(hold: Hold, source: str, at: int | None) -> None:
         copies.append(replace(record, hash=chained))
         session.absorb(copies[-1])
     digests = {match.decode() for record in copies for match in _DIGEST.findall(record.body or b"")}
-    run, state = hold.start(session), session.state
+    run, state = Run(core, await hold.write(session), {}), session.state
     run.writer.blobs = await store.blobs(source, sorted(digests))
     run.writer.records = copies
     run.emit(state.root, ev.Forked(source, os.urandom(12).hex(), True))
-    if state.turn is not None and state.turn.status in ("running", "paused"):
-        for node in list(state.root.walk()):
-            if isinstance(node, Call) and node.running and node.pause is None:
-                await doubt(run, node)
+    for node in list(state.root.walk()):
+        if isinstance(node, Call) and node.running and node.pause is None:
+            pause(run, node, "in_doubt", INTERRUPTED, True)
+    if state.turn is not None and is_open(state):
         for grant in state.grants:
             if grant.call.kind == "question" and grant.turn == state.turns:
                 _ask_again(run, grant)
-        if state.pauses and state.turn.status == "running":
-            end_turn(run, "paused")
-    run.admitted = True
+        if floor_pauses(state) and state.turn.status == "running":
+            run.writer.end_turn("paused")
+    run.accepted = hold.accepted = True
     try:
         await run.commit()
     except Halt:
@@ -82,15 +86,39 @@ def _ask_again(run: Run, grant: Grant) -> None:
         run.settle(step, "Not run: the fork asks an earlier question again.")
     again = ToolCall(run.state.call_id(), asked.name, asked.first_arguments, "question")
     run.emit(frame, ev.Called(again, asked.place, site=asked.site))
-    pause(run, run.state.calls[again.id], "question", grant.pause.reason, grant.pause.hold)
+    pause(
+        run,
+        run.state.calls[again.id],
+        "question",
+        grant.pause.reason,
+        grant.pause.hold,
+        schema=grant.pause.schema,
+        takes_message=grant.pause.takes_message,
+    )
 
 
 async def redact(hold: Hold, by: str) -> None:
-    session = await hold.session()
-    if not session.state.seq:
-        return
-    run, state = hold.start(session), session.state
-    run.emit(state.root, ev.Redacted(FORMAT, os.urandom(12).hex(), state.owner, {}, state.keyed, by))
-    marker = run.writer.records[0]
-    await run.writer.lease.erase(marker, session.summary())
-    hold._publish([marker])
+    writer = await hold.write()
+    state = writer.state
+    if state.seq:
+        writer.emit(state.root, ev.Redacted(FORMAT, os.urandom(12).hex(), state.owner, {}, state.keyed, by))
+        await writer.lease.erase(writer.records[0], writer.session.summary())
+        hold.publish(writer.records)
+
+
+async def delete(hold: Hold) -> None:
+    assert hold.lease is not None
+    hold.journals.sessions.take(hold.id)
+    await hold.lease.delete()
+
+
+@asynccontextmanager
+async def alone(journals: Journals, id: str, by_force: bool = False) -> AsyncIterator[Hold]:
+    """The conversation to oneself. If somebody has it, raise `Busy` or, `by_force`, have them cancel and leave."""
+    hold = Hold(journals, id)
+    with Visit(journals, id):
+        try:
+            await (hold.seize() if by_force else hold.queue(wait=False))
+            yield hold
+        finally:
+            await hold.leave()

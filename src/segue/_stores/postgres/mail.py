@@ -24,7 +24,7 @@ _CANCEL = """UPDATE mail SET cancelled = true WHERE conversation = %s AND answer
         ticket = (SELECT ticket FROM mail WHERE conversation = %s AND is_verb AND answer IS NULL
                   ORDER BY taker IS NULL, posted < now() - interval '1 minute', posted LIMIT 1)
         OR NOT is_verb AND NOT EXISTS (SELECT FROM leases WHERE id = conversation AND is_live(leases)))
-    RETURNING ticket, taker, is_verb AND admitted IS NULL"""
+    RETURNING ticket, taker, is_verb, is_verb AND admitted IS NULL"""
 _ORPHANS = """SELECT ticket FROM mail WHERE conversation = %s AND is_verb AND taker IS NOT NULL AND answer IS NULL
     AND NOT EXISTS (SELECT FROM leases WHERE id = conversation AND is_live(leases)) ORDER BY posted"""
 _SWEEP = """DELETE FROM mail WHERE posted < now() - interval '1 day'
@@ -92,12 +92,15 @@ class Mail:
         found = await self._query(statement, self.ticket, even_if_taken)
         return Progress(*found[0]) if found else None
 
-    async def cancel(self, id: str) -> list[tuple[str, str | None, bool]]:
+    async def cancel(self, id: str) -> list[tuple[str, str | None, bool, bool]]:
         """Mark the verb whose turn it is, and leaves whose writer has died.
 
-        Gives the ticket and the taker of each, and whether it is a verb that the journal does not yet know of.
+        Gives the ticket and the taker of each, whether it is a verb, and whether the journal does not yet know of it.
         """
         return await self._query(_CANCEL, id, id)
+
+    async def has_verb(self, id: str) -> bool:
+        return bool(await self._query("SELECT 1 FROM mail WHERE conversation = %s AND is_verb AND answer IS NULL", id))
 
     async def orphans(self, id: str) -> list[str]:
         """The tickets of the verbs whose taker went away without answering."""

@@ -9,8 +9,7 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from ..._kernel.errors import SegueError
 from ..._kernel.frames import Call, Frame
-from ..._runtime.run.lookup import link_of
-from ..._runtime.run.run import Run
+from ..._runtime.run.lookup import Lookup
 from ..._team.context import Context
 from ..._team.signatures import awaited
 from ..._team.tools import Condition
@@ -66,7 +65,7 @@ def as_value(output: Any) -> Any:
 
 
 def _facts(context: Context) -> dict[str, Any]:
-    run, frame, usage = cast(Run, context._around), frame_of(context), Usage()
+    run, frame, usage = cast(Lookup, context._around), frame_of(context), Usage()
     for used in run.state.turn.usage.values() if run.state.turn else ():
         usage.requests += used.model_calls
         usage.input_tokens += used.input_tokens
@@ -76,5 +75,5 @@ def _facts(context: Context) -> dict[str, Any]:
     usage.total_tokens = usage.input_tokens + usage.output_tokens
     facts = {"usage": usage, "turn_input": [input_item(frame.history[index]) for index in frame.inputs]}
     if (call := frame.call) is not None and not call.place and set(call.arguments) != {"input"}:
-        return {**facts, "tool_input": link_of(run, call).with_defaults(call.arguments)}
+        return {**facts, "tool_input": run.link(call).with_defaults(call.arguments)}
     return facts

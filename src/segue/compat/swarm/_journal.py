@@ -1,21 +1,25 @@
 """A Swarm run as a turn of a conversation: its events, folded by the kernel and committed to the store."""
 
+import os
 from typing import Any
 
 from ..._journal.hold import Hold
+from ..._journal.journals import Journals
+from ..._journal.salts import new_id
 from ..._kernel import events as ev
 from ..._kernel.budget import Budget
+from ..._kernel.chain import Trust
 from ..._kernel.codec import encode, repaired
 from ..._kernel.errors import InvalidInput
 from ..._kernel.frames import Call, Node
 from ..._kernel.messages import ToolCall
 from ..._kernel.rules import is_open
 from ..._kernel.writes import Data, diff
-from ..._runtime.effects.ending import end_turn
-from ..._runtime.effects.model import keep
-from ..._runtime.runtime import Runtime
+from ..._runtime.commands import Cancel
 from ..._runtime.steps.start import UNKNOWN
-from ..._runtime.verbs.admit import open_conversation
+from ..._runtime.verbs.letters import opened
+from ..._stores import open_store
+from ..._team.inputs import checked_name
 from ..._team.members import Blob
 from ..._team.values import from_json
 from ._portal import Portal
@@ -66,21 +70,22 @@ class Journal:
 
     def __init__(self, portal: Portal, store: Any, id: str | None) -> None:
         self._portal = portal
-        self._runtime = Runtime(store=store)
-        self.id = self._runtime.conversation(id).id
+        self._journals = Journals(open_store(store), Trust(os.environ.get("SEGUE_CHAIN_KEY", "").encode() or None))
+        self.id = new_id() if id is None else checked_name(id, "a conversation's id")
+        self._cancelled = False
         portal.call(self._open())
-        self.state = self._run.state
+        self.state = self._writer.state
         self.root = self.state.root
 
     async def _open(self) -> None:
-        self._hold = Hold(self._runtime, self.id)
+        self._hold = Hold(self._journals, self.id)
         try:
             await self._hold.queue(wait=True)
-            self._run = self._hold.start(await self._hold.session())
-            state = self._run.state
+            self._writer = await self._hold.write()
+            state = self._writer.state
             if state.turn is not None and state.metadata != _METADATA:
                 raise InvalidInput(f"conversation {self.id!r} was not begun by Swarm. Choose another id.")
-            self._run.admitted = True
+            self._hold.accepted, self._hold.on_mail = True, lambda: self._journals.spawn(self._read_mail())
         except BaseException:
             await self._close()
             raise
@@ -89,12 +94,20 @@ class Journal:
         try:
             await self._hold.leave()
         finally:
-            await self._runtime.close()
+            await self._journals.wind_down(0)
+            await self._journals.store.close()
+
+    async def _read_mail(self) -> None:
+        """Swarm can only be cancelled. Every letter is left for its sender, who gets the lease when the run ends."""
+        letters = [
+            opened(self.id, sealed, self._writer.key) for _, sealed in await self._journals.store.letters(self.id)
+        ]
+        self._cancelled |= any(letter and isinstance(letter.command, Cancel) for letter in letters)
 
     async def _commit(self) -> None:
-        if (append := self._run.writer.flush()) is not None:
+        if (append := self._writer.flush()) is not None:
             await append
-        self._run.writer.lease.check()
+        self._writer.lease.check()
 
     def commit(self) -> None:
         self._portal.call(self._commit())
@@ -107,22 +120,22 @@ class Journal:
 
     @property
     def cancelled(self) -> bool:
-        return self.state.turn is not None and self.state.turn.seq <= self._run.cancel_before
+        return self._cancelled or self._hold.evicted
 
     def emit(self, event: ev.Event, node: Node | None = None) -> None:
-        self._run.emit(node or self.root, event)
+        self._writer.emit(node or self.root, event)
 
     def begin(self, agent: str, history: list[Data], variables: Data) -> None:
         state = self.state
         if state.turn is None:
-            open_conversation(self._run, "", dict(_METADATA))
+            self._writer.open("", dict(_METADATA))
         elif is_open(state):
             self.end("cancelled", "its process died")
         earlier = len(history)
         while earlier and history[earlier - 1].get("role") == "user":
             earlier -= 1
         self.emit(ev.Received("\n".join(map(_text, history[earlier:])), state=variables))
-        self._run.emit(self.root, ev.Began(Budget()), None if self.root.stack else (agent,))
+        self._writer.emit(self.root, ev.Began(Budget()), None if self.root.stack else (agent,))
         if earlier and state.turns == 1:
             self.emit(ev.Emitted("", "history", storable({"messages": history[:earlier]})))
         if self.root.stack[-1].agent != agent:
@@ -135,7 +148,8 @@ class Journal:
         offered = [tool["function"] for tool in body["tools"] or ()]
         blobs = Blob(_text(body["messages"][0])), Blob(encode(repaired(offered)).decode())
         known = self.state.prompts.get(self.root.stack[-1].agent, ("", ""))
-        changed = ["" if blob.digest == old else keep(self._run, blob) for blob, old in zip(blobs, known, strict=True)]
+        changed = ["" if blob.digest == old else blob.digest for blob, old in zip(blobs, known, strict=True)]
+        self._writer.blobs |= {blob.digest: blob.data for blob in blobs if blob.digest in changed}
         choice = body["tool_choice"] or "auto"
         choice = choice if isinstance(choice, str) else choice.get("function", {}).get("name", "required")
         self.emit(ev.Asked(f"openai-chat:{body['model']}", changed[0], changed[1], choice))
@@ -154,8 +168,9 @@ class Journal:
         if self.root.batch is not None:
             for call in self.root.batch:
                 if call.result is None:
-                    self._run.settle(call, UNKNOWN if call.running else f"Not run: {reason}.", unknown=call.running)
+                    said = UNKNOWN if call.running else f"Not run: {reason}."
+                    self.emit(ev.Settled(call.id, call.name, said, True, unknown=call.running), call)
             self.emit(ev.Joined())
         if status == "failed":
             self.emit(ev.Failed(reason))
-        end_turn(self._run, status, text, reason=reason)
+        self._writer.end_turn(status, text, reason=reason)

@@ -25,7 +25,7 @@ _INSTRUCTIONS = Blob(
 
 
 async def compact_if_long(run: Run, frame: Frame, member: Member) -> bool:
-    settings = run.runtime._compaction
+    settings = run.setup.compaction
     size = read(frame).size
     tokens = max(size // _CHARS_A_TOKEN, frame.stack[-1].tokens)
     if frame.compacted or settings.tokens is None or tokens <= settings.tokens:
@@ -39,14 +39,14 @@ async def compact_if_long(run: Run, frame: Frame, member: Member) -> bool:
 async def shrink(run: Run, frame: Frame, member: Member) -> bool:
     """Answer a provider's "too long". The summariser may have the same limit, so it reads a third at a time."""
     size = read(frame).size
-    old, kept = _split(frame, run.runtime._compaction.keep, size // 4)
+    old, kept = _split(frame, run.setup.compaction.keep, size // 4)
     return bool(old) and await _summarize(run, frame, member, old, kept, max(size // 3, _LEAST_CHUNK))
 
 
 async def summarize(run: Run, frame: Frame, member: Member, count: int) -> None:
     """Carry out `views.summary`."""
     old, kept = _split(frame, count, None)
-    limit = run.runtime._compaction.tokens
+    limit = run.setup.compaction.tokens
     if not old or not await _summarize(run, frame, member, old, kept, limit and 2 * limit * _CHARS_A_TOKEN):
         run.emit(frame, ev.Summarized(selection=Selection(whole=True)))
 
@@ -58,7 +58,7 @@ def _split(frame: Frame, count: int, room: int | None) -> tuple[list[Message], l
     while room is not None and count and sum(map(size_of, messages[start:])) > room:
         count -= 1
         start = tail_start(messages, count)
-    agent, asked = frame.stack[-1].agent, frame.history[frame.inputs[-1]]
+    agent, asked = frame.stack[-1].agent, frame.request
     brief = next((m for m in reversed(messages) if m.kind == "transfer" and m.to == agent), None)
     pinned = [message for message in messages[:start] if message is asked or message is brief]
     old = messages[:start]
@@ -109,7 +109,7 @@ def _abridged(text: str, room: int) -> str:
 
 def _placed(frame: Frame, summary: str, old: list[Message], kept: list[Message]) -> list[Message]:
     """A summary of work on the user's message follows that message, which would otherwise look unanswered."""
-    asked = frame.history[frame.inputs[-1]]
+    asked = frame.request
     worked = any(each.role == "tool" and not each.kind for each in dropwhile(lambda each: each is not asked, old))
     summarised = set(map(id, old)) if worked else set()
     at = sum(id(each) in summarised for each in kept)
@@ -117,7 +117,7 @@ def _placed(frame: Frame, summary: str, old: list[Message], kept: list[Message])
 
 
 async def _ask(run: Run, frame: Frame, member: Member, text: str) -> tuple[str, Tokens]:
-    provider, meters = run.runtime._summarizer or member.provider, frame.meters
+    provider, meters = run.setup.summarizer or member.provider, frame.meters
     if waiting := run.enter(meters):
         await waiting
     try:

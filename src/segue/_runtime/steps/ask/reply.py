@@ -20,6 +20,8 @@ from ....models._protocol import RawCall, Reply, Request
 from ...effects.guards import screen
 from ...run.run import Run
 
+SET_ASIDE = "set_aside"
+"""How a reply finished that had not seen a steering message. Only its tokens are kept."""
 MAX_BAD_CALLS = 3
 MAX_BAD_OUTPUTS = 2
 GAVE_UP = "I am sorry, I could not find the right colleague for that. Could you put it another way?"
@@ -232,6 +234,9 @@ async def _guarded_reply(run: Run, frame: Frame, member: Member, event: ev.Repli
     except Exception:
         run.emit(frame, unsaid)
         raise
+    if frame.steered:
+        run.emit(frame, replace(unsaid, finish=SET_ASIDE))
+        return
     if ruling.verdict == "block":
         run.emit(frame, unsaid)
         run.emit(frame, ruling)

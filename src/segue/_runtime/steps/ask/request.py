@@ -13,12 +13,12 @@ from ....models._protocol import Request
 from ....views._lens import Lens, read
 from ...effects.guards import screen_input
 from ...effects.model import OutOfTime, Unanswered, consult, keep, reserve
-from ...run.lookup import equip, member_of, reply_type
 from ...run.loop import interrupted
 from ...run.run import Run
 from .compact import compact_if_long, shrink, summarize
-from .reply import needs_enforcing, take_reply
+from .reply import SET_ASIDE, needs_enforcing, take_reply
 from .route import route
+from .seat import seat_person
 from .withhold import blames_attachment, withhold
 
 LAST_CALL = "Stop working now, because {}. Call nothing. Tell the user what was done, and what was not."
@@ -26,12 +26,17 @@ LAST_CALL = "Stop working now, because {}. Call nothing. Tell the user what was 
 
 async def ask(run: Run, frame: Frame) -> None:
     seat = frame.stack[-1]
-    member = member_of(run, seat)
+    member = run.team.members.get(seat.agent)
+    if member is None:
+        if person := run.team.people.get(seat.agent):
+            seat_person(run, frame, person)
+            return
+        member = run.lookup.member(seat)
     try:
         if member.guards["input"] and await screen_input(run, frame, member):
             return
         if member.toolsets:
-            member = await run.callback(equip, run, frame, member)
+            member = await run.callback(run.lookup.equip, frame, member)
         hidden = await _hidden(run, frame, member) if member.conditional else ()
         caller = run.team.members.get(frame.stack[-2].agent) if seat.back else None
         offer = member.offer(caller, seat.allowed, hidden, seat.moves_off)
@@ -39,20 +44,21 @@ async def ask(run: Run, frame: Frame) -> None:
             await route(run, frame, member, offer)
         elif seat.summarize is not None:
             await summarize(run, frame, member, seat.summarize)
-        elif run.runtime._compaction.tokens is None or not await compact_if_long(run, frame, member):
+        elif run.setup.compaction.tokens is None or not await compact_if_long(run, frame, member):
             await _ask_model(run, frame, member, offer)
     except (OutOfTime, Unanswered):
         pass
     except BaseException as error:
         if interrupted(error):
             raise
-        run.fail_frame(frame, ev.Failed(describe(error)), error)
+        if not frame.steered:
+            run.fail_frame(frame, ev.Failed(describe(error)), error)
 
 
 async def _hidden(run: Run, frame: Frame, member: Member) -> tuple[str, ...]:
     hidden = []
     for name, when in tuple(member.conditional.items()):
-        if not await run.callback(when, run.context(frame)):
+        if not await run.callback(when, run.lookup.context(frame)):
             hidden.append(name)
     return tuple(hidden)
 
@@ -60,8 +66,8 @@ async def _hidden(run: Run, frame: Frame, member: Member) -> tuple[str, ...]:
 async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> None:
     text = member.agent.instructions
     if not isinstance(text, str):
-        text = str(await run.callback(text, run.context(frame)) or "")
-    output = reply_type(run, frame, member)
+        text = str(await run.callback(text, run.lookup.context(frame)) or "")
+    output = run.lookup.reply_type(frame, member)
     instructions = instructions_for(text, member.skills, output)
     lens = read(frame)
     if lens.unloaded:
@@ -70,6 +76,8 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
     if waiting := run.enter(meters):
         await waiting
     try:
+        if frame.closing or frame.waiting:  # Something came while a callback or a place was being waited for.
+            return
         last = reserve(run, frame, frame.call is None)
         request, asked = _request(run, frame, member, offer, instructions, output, lens, last)
         reply = await consult(run, frame, member.provider, request, asked, last)
@@ -77,7 +85,9 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
         refusal = error
     finally:
         run.leave(meters)
-    if refusal is None:
+    if refusal is None and frame.steered:
+        run.emit(frame, ev.Replied(tokens=reply.tokens, model=reply.model, finish=SET_ASIDE))
+    elif refusal is None:
         await take_reply(run, frame, member, offer, request, reply, output, last)
     elif isinstance(refusal, ContextTooLong):
         # A summary cannot help where the message to be answered has a document that is too long by itself.
@@ -126,7 +136,9 @@ def _request(
         asked.tools = keep(run, offer.blob)
     if (on_delta := run.on_delta) is not None and not member.guards["output"]:
         path, frame_id, id = frame.path, frame.frame_id, run.id
-        request.on_text = lambda text: on_delta(ev.Delta(text, path=path, frame=frame_id, conversation=id))
+        request.on_text = lambda text: (
+            None if frame.steered else on_delta(ev.Delta(text, path=path, frame=frame_id, conversation=id))
+        )
         if offer.specs:
             request.on_text = Hush(request.on_text)
     return request, asked

@@ -21,8 +21,8 @@ async def route(run: Run, frame: Frame, member: Member, offer: Offer) -> None:
     router = member.agent.router
     assert router is not None
     by = getattr(router, "__name__", type(router).__name__)
-    text = frame.history[frame.inputs[-1]].text
-    routing = Routing(text, member.profile, offer.moves, frame.history[:], Draft(frame.data), run.deps)
+    text = frame.request.text
+    routing = Routing(text, member.profile, offer.moves, frame.history[:], Draft(frame.data), run.lookup.deps)
     answer = await run.callback(router, routing) if offer.moves else None
     chosen = answer if isinstance(answer, Route) else Route(_name(answer, member))
     event = ev.Routed(

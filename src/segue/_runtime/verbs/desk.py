@@ -1,0 +1,190 @@
+"""The holder's side of the mailbox: commands are admitted as they come, and each verb is answered when it may return.
+
+This goes on in a task of its own, because the holder's task may be deep in a model's call or a tool.
+"""
+
+import asyncio
+import contextvars
+import logging
+
+from ..._journal.hold import Hold
+from ..._journal.mailbox import reply
+from ..._journal.writer import Writer
+from ..._kernel import events as ev
+from ..._kernel.decide import decide_cancelled
+from ..._kernel.errors import describe
+from ..._kernel.rules import reached
+from ..commands import Await, Cancel, Decide, LateResult, Load, Post, Send, Take
+from ..core import Caller, Core
+from ..run.loop import Halt
+from ..run.run import Run
+from ..setup import Address
+from ..steps import STEPS
+from .admit import Way, admit
+from .letters import finish, opened
+
+OPENERS = (Send, Post, Take, Load)
+"""The commands that can be a conversation's first."""
+_JOIN_POLL_SECONDS = 0.005
+log = logging.getLogger("segue")
+
+
+class Desk:
+    winding = False
+    """The holder has only come to cancel. It moves nothing else, and may have no declarations."""
+    remote: frozenset[int] = frozenset()
+    """The messages whose senders wait in other processes."""
+    _last_letter = 0
+    _postman: "asyncio.Task[None] | None" = None
+
+    def __init__(self, core: Core, hold: Hold, writer: Writer) -> None:
+        self.core, self.hold, self.state = core, hold, writer.state
+        self.run = Run(core, writer, STEPS)
+        self.waiters: list[Caller] = []
+        self._context = contextvars.copy_context()
+
+    def ring(self) -> None:
+        """Steps that the postman starts get the holder's context variables, and not those of whoever rang."""
+        if self._postman is None and not self.run.stopping:
+            self._postman = asyncio.Task(self._open_mail(), context=self._context.copy())
+
+    async def _open_mail(self) -> None:
+        hold, run = self.hold, self.run
+        try:
+            if hold.evicted:
+                await admit(run, Caller(Address(hold.id), Cancel()), "live")
+                self.wind()
+                await self._act()
+            while not (run.stopping or hold.evicted):
+                if hold.letters:
+                    await self.open_letters()
+                elif hold.mail and not self.winding:
+                    await self._take_in(*hold.mail[0])
+                else:
+                    break
+                await self._act()
+        except Halt:
+            pass
+        except Exception as error:
+            run.fail(error)
+        finally:
+            self._postman = None
+            run.wake()
+
+    def wind(self) -> None:
+        self.winding, self.run.decide = True, decide_cancelled
+
+    async def _act(self) -> None:
+        run = self.run
+        run.cut_short()
+        self.state.ready.update(dict.fromkeys(self.state.root.walk(tasks=False)))
+        run.take()  # The leader begins turns, but it may be busy with one step while this makes others ready.
+        run.wake()
+        await self.answer()
+
+    async def _take_in(self, caller: Caller, future: "asyncio.Future[object]") -> None:
+        """It stays in the mailbox until it is admitted, so that it is sent back if the holder leaves meanwhile."""
+        hold, state, before = self.hold, self.state, self.state.seq
+        try:
+            if not future.done():
+                if caller.address.deps is not None and state.status != "running":
+                    self.run.lookup.deps = caller.address.deps
+                await self._admit(caller, "live")
+                caller.reply = future
+                self.waiters.append(caller)
+        except Exception as error:
+            reply(future, error)
+        hold.mail.popleft()
+        if state.seq > before:
+            self.run.writer.sync_next()
+        if caller.reply is future and caller.feed is not None:
+            caller.feed.skip(before)
+            hold.feeds += (caller.feed,)
+            self.run.on_delta = hold.publish_delta
+
+    async def _admit(self, caller: Caller, way: Way) -> None:
+        run, state, address = self.run, self.state, caller.address
+        if state.turn is None and isinstance(caller.command, OPENERS):
+            run.writer.open(address.owner, address.metadata)
+        if isinstance(caller.command, LateResult | Decide):
+            # These may add a note to history, while a view is choosing from it by position.
+            while (worker := run.busy.get(state.root)) is not None and worker.step == "join":
+                await asyncio.sleep(_JOIN_POLL_SECONDS)
+        own = [each.seq for each in self.waiters if each.on_stored is None and each.reply and not each.reply.done()]
+        waiting = {*own, *self.remote} if isinstance(caller.command, Cancel) else set()
+        queued = (each.seq for each in state.inbox if each.seq in waiting and each.seq > state.root.steered)
+        await admit(run, caller, way, tuple(queued))
+
+    async def open_letters(self) -> None:
+        hold, run = self.hold, self.run
+        hold.letters = False
+        for number, sealed in await self.core.store.letters(hold.id):
+            if number <= self._last_letter:  # Its commit is still on the way.
+                continue
+            if (letter := opened(hold.id, sealed, run.writer.key)) is None:
+                log.error(
+                    "a command for %r was dropped: it is damaged, or was not sealed with the chain's key", hold.id
+                )
+                await self.core.store.withdraw(hold.id, number)
+                continue
+            if self.winding and not (isinstance(letter.command, Cancel | Send | Post) and not hold.evicted):
+                continue  # It needs declarations, so it is left for its sender.
+            caller = Caller(Address(hold.id, None, letter.metadata, letter.owner), letter.command)
+            try:
+                await self._admit(caller, "letter")
+            except Exception as error:
+                caller.error = error
+            if letter.waits and isinstance(letter.command, Send):
+                self.remote |= {caller.seq}
+            receipt = ev.Delivered(letter.token, caller.until, caller.seq)
+            if caller.error is not None:
+                receipt.refused, receipt.reason = type(caller.error).__name__, describe(caller.error)
+            self._last_letter = number
+            if not self.state.nonce:
+                run.writer.open(letter.owner, letter.metadata)
+            run.emit(self.state.root, receipt)
+            run.writer.taken += (number,)
+
+    async def answer(self) -> None:
+        """Tell each verb what it may be told. The turn is taken as it stands now, and given once that is stored."""
+        state, run, waiters = self.state, self.run, self.waiters[:]
+        due = [each for each in waiters if each.turn is None and reached(state, each.until, each.seq)]
+        for caller in due:
+            finish(self.core, caller, run.writer.session)
+            assert caller.turn is not None
+            caller.turn.messages[:0] = caller.told or ()
+            if caller.turn.status == "failed":
+                caller.cause = run.cause_of("", caller.turn.reason)
+        await run.commit()
+        for caller in waiters:
+            if not caller.acknowledged:
+                self._acknowledge(caller)
+        for caller in due:
+            if caller in self.waiters:
+                self.waiters.remove(caller)
+                self._unfollow(caller)
+                if caller.reply is not None:
+                    reply(caller.reply, caller)
+
+    def _acknowledge(self, caller: Caller) -> None:
+        caller.acknowledged, caller.nonce = True, self.state.nonce
+        if caller.on_stored is not None:
+            caller.on_stored()
+        queued = any(each.seq == caller.seq > self.state.root.steered for each in self.state.inbox)
+        if queued and not caller.leads:  # Its stream goes on when its own turn begins.
+            self._unfollow(caller)
+
+    def _unfollow(self, caller: Caller) -> None:
+        if caller.feed is not None:
+            self.hold.feeds = tuple(feed for feed in self.hold.feeds if feed is not caller.feed)
+
+    def send_back(self, lost: BaseException | None) -> None:
+        """The holder has left. Those who still wait go on by themselves, if their commands were stored."""
+        for caller in self.waiters:
+            if caller.reply is None:
+                continue
+            if lost is not None and not caller.acknowledged:
+                reply(caller.reply, lost)
+            else:
+                caller.command, caller.turn, caller.acknowledged = Await(caller.until, caller.seq), None, False
+                reply(caller.reply, None)
