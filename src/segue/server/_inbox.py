@@ -10,6 +10,7 @@ from .._kernel.codec import decode
 from .._kernel.content import File, parts_of
 from .._kernel.errors import NotFound
 from .._kernel.pauses import Pause, PauseKind
+from .._runtime.runtime import core_of
 from .._stores import protocol
 from . import _schemas as body
 from . import _showing as show
@@ -53,7 +54,7 @@ async def _waiting(desk: Desk) -> list[protocol.Summary]:
     query = protocol.Query(pending=True, owner=None if desk.reviews else desk.caller.name, limit=_ROWS)
     rows: list[protocol.Summary] = []
     while True:
-        page = await desk.runtime._store.summaries(query)
+        page = await core_of(desk.runtime).store.summaries(query)
         rows += page
         if len(page) < _ROWS:
             return rows

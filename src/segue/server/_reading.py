@@ -13,9 +13,8 @@ from .._kernel.codec import decode
 from .._kernel.errors import InvalidInput, NotFound, StoreError
 from .._kernel.events import Status
 from .._runtime.runtime import core_of
-from .._team.inputs import MAX_ATTACHED
 from .._stores import protocol
-from .._team.inputs import checked_name
+from .._team.inputs import MAX_ATTACHED, checked_name
 from .._team.team import Team
 from . import _schemas as body
 from . import _showing as show
