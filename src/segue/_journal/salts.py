@@ -6,20 +6,20 @@ import struct
 from .._kernel.chain import SALT_BYTES
 
 _AT_ONCE = 256
-_pool: list[bytes] = []
+pool: list[bytes] = []
 
 _split = struct.Struct(f"{SALT_BYTES}s" * _AT_ONCE).unpack
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.clear)
+    os.register_at_fork(after_in_child=pool.clear)
 
 
 def new_salt() -> bytes:
     """`SALT_BYTES` bytes that no other caller, thread or forked process gets."""
     while True:
         try:
-            return _pool.pop()
+            return pool.pop()
         except IndexError:
-            _pool.extend(_split(os.urandom(SALT_BYTES * _AT_ONCE)))
+            pool.extend(_split(os.urandom(SALT_BYTES * _AT_ONCE)))
 
 
 def new_id() -> str:

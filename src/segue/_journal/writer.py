@@ -1,9 +1,11 @@
 """Writing one conversation: an event is chained and applied at once, and stored at the next commit."""
 
 import asyncio
+import hmac
 from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any, get_args
 
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from msgspec.structs import replace
 from .. import _clock
 from .._kernel import events as ev
 from .._kernel.apply import apply
-from .._kernel.chain import FORMAT, Record, link
+from .._kernel.chain import FORMAT, Record, stamp
 from .._kernel.codec import UNREADABLE, encode, read, storable
 from .._kernel.content import Content, Media, Part, Text, flaw
 from .._kernel.errors import InvalidInput
@@ -19,7 +21,7 @@ from .._kernel.frames import Call, Node
 from .._kernel.turns import floor_after
 from .._kernel.writes import Data
 from .._stores.protocol import Lease
-from .salts import new_salt
+from .salts import new_salt, pool
 from .session import Session
 
 # The events after which a conversation's row in the index is out of date.
@@ -46,7 +48,9 @@ _INDEXED = {
     ev.Reported,
 }
 
-_NOTABLE = _INDEXED | {kind for kind in get_args(ev.Stored) if kind._durable is not ev.Event._durable}
+_SYNC, _REINDEX = 1, 2
+_body = attrgetter("body")
+_NEEDS = {kind: _SYNC * issubclass(kind, ev.Durable) | _REINDEX * (kind in _INDEXED) for kind in get_args(ev.Stored)}
 
 
 def stored_form(content: Content, blobs: dict[str, bytes]) -> Content:
@@ -69,6 +73,7 @@ class Writer:
     taken: tuple[int, ...] = ()
     """The letters that the next commit removes from the mailbox."""
     closed = False
+    _needs = 0
 
     def __init__(self, session: Session, lease: Lease, publish: Callable[[Sequence[Record]], None]) -> None:
         self.session = session
@@ -80,15 +85,13 @@ class Writer:
         self.pending: asyncio.Future[None] | None = None
         """The latest append that is still under way, or that failed."""
         self._publish = publish
-        self._sync = self._reindex = False
 
     def emit(self, node: Node, event: ev.Event, path: tuple[str, ...] | None = None) -> None:
         """What is applied is the event as it is read back, so the fold is the one that any other process would make.
 
         One that cannot be read back raises `InvalidInput`, before the fold or this writer has changed.
         """
-        state, session = self.state, self.session
-        event.seq = seq = state.seq + 1
+        event.seq = seq = self.state.seq + 1
         event.at = at = _clock.now()
         event.path = path or node.path
         event.frame = node.frame_id
@@ -96,14 +99,19 @@ class Writer:
             event = read(body := encode(event))
         except UNREADABLE:
             event = read(body := storable(event))
-        apply(state, event)
-        salt, kind, label = new_salt(), event.kind, event._label()
-        session.hash = hash = link(session.hash, sha256(salt + body).digest(), seq, at, kind, label, self.key)
-        session.weight += len(body)
+        apply(self.state, event)
+        try:
+            salt = pool.pop()
+        except IndexError:
+            salt = new_salt()
+        # This is `chain.link`, written out because nothing runs more often. Every reader checks it against that.
+        session = self.session
+        kind = event.kind
+        label = event._label()
+        data = session.hash + sha256(salt + body).digest() + stamp(seq, at) + f"{kind} {label}".encode()
+        session.hash = hash = hmac.digest(self.key, data, "sha256") if self.key else sha256(data).digest()
         self.records.append(Record(seq, at, kind, label, body, salt, hash))
-        if type(event) in _NOTABLE:
-            self._reindex |= type(event) in _INDEXED
-            self._sync |= event._durable()
+        self._needs |= _NEEDS[type(event)]
 
     def extend(self) -> None:
         """Call this before an event with a field that changes control, and that format 1 did not begin with."""
@@ -133,18 +141,19 @@ class Writer:
 
     def sync_next(self) -> None:
         """Have the next commit reach the disk, because somebody will take it for an acknowledgement."""
-        self._sync = True
+        self._needs |= _SYNC
 
     def flush(self) -> asyncio.Future[None] | None:
         """Hand the store what has been emitted, and give what must finish before anything depends on it."""
         if records := self.records:
-            blobs, summary, sync = self.blobs, None, self._sync
-            self.records, self.blobs, self._sync = [], {}, False
+            self.records = []
+            summary = None
             # A tool's result can set a timer, and any event can be the one that leaves a task at rest.
-            if self._reindex or (self.state.extended and (self.state.root.working or self.state.timers)):
-                summary, self._reindex = self.session.summary(), False
-            append = self.lease.append(records, blobs, summary, sync, self.taken)
-            self.taken = ()
+            if self._needs >= _REINDEX or (self.state.extended and (self.state.root.working or self.state.timers)):
+                summary = self.session.summary()
+            self.session.weight += sum(map(len, filter(None, map(_body, records))))
+            append = self.lease.append(records, self.blobs, summary, self._needs & _SYNC > 0, self.taken)
+            self.blobs, self._needs, self.taken = {}, 0, ()
             if append is None and self.pending is None:
                 self._publish(records)
             elif append := append or self.pending:  # An earlier append that has just ended is still to be published.

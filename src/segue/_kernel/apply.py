@@ -23,15 +23,14 @@ from .writes import written
 
 
 def apply(state: State, event: ev.Event) -> None:
-    transition, timed = TRANSITIONS[type(event)]
-    if timed:
-        if event.at > state.at:
-            state.clock += event.at - state.at
-    elif type(event) in _FROM_OUTSIDE:
-        state.parked = False
-    transition(state, event)
+    at = event.at
+    if (kind := type(event)) in _UNTIMED:
+        state.parked &= kind in _BESIDE
+    elif at > state.at:
+        state.clock += at - state.at
+    _TRANSITIONS[kind](state, event)
     state.seq = event.seq
-    state.at = event.at
+    state.at = at
 
 
 def fold(events: Iterable[ev.Event], state: State | None = None) -> State:
@@ -43,15 +42,17 @@ def fold(events: Iterable[ev.Event], state: State | None = None) -> State:
 
 
 def _charge(frame: Frame, tokens: Tokens) -> None:
-    usage = frame.meters[0].usage.setdefault(frame.stack[-1].agent, Tally())
+    usage = frame.meters[0].usage.setdefault(frame.names[-1], Tally())
     usage.input_tokens += tokens.input
     usage.output_tokens += tokens.output
-    usage.cached_tokens += tokens.cached
-    usage.reasoning_tokens += tokens.reasoning
-    usage.usd += tokens.usd
     for meter in frame.meters:
         meter.tokens += tokens.input + tokens.output
-        meter.usd += tokens.usd
+    if tokens.usd or tokens.cached or tokens.reasoning:
+        usage.cached_tokens += tokens.cached
+        usage.reasoning_tokens += tokens.reasoning
+        usage.usd += tokens.usd
+        for meter in frame.meters:
+            meter.usd += tokens.usd
 
 
 def _open_batch(state: State, frame: Frame, calls: tuple[ToolCall, ...]) -> None:
@@ -375,6 +376,7 @@ _FROM_OUTSIDE = {ev.Opened, ev.Redacted, ev.Forked, ev.Renamed, ev.Received, ev.
 
 # Nor do these count, but they do not tell a fork to go on.
 _BESIDE = {ev.Extended, ev.Delivered, ev.Dropped, ev.Imported, ev.Taken, ev.Said}
+_UNTIMED = _FROM_OUTSIDE | _BESIDE
 
 _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Opened: turns.opened,
@@ -426,4 +428,3 @@ _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Emitted: _nothing,
     ev.Erased: _nothing,
 }
-TRANSITIONS = {kind: (fn, kind not in _FROM_OUTSIDE | _BESIDE) for kind, fn in _TRANSITIONS.items()}

@@ -47,14 +47,9 @@ class Event(Struct, kw_only=True, omit_defaults=True, tag_field="kind", tag=str.
         """What is left of this event after redaction: names, and no content."""
         return self.path[-1] if self.path else ""
 
-    def _durable(self) -> bool:
-        """Whether it must reach the disk before anything depends on it."""
-        return False
-
 
 class Durable(Event):
-    def _durable(self) -> bool:
-        return True
+    """It must reach the disk before anything depends on it."""
 
 
 class Opened(Event):
@@ -135,9 +130,6 @@ class Received(Event):
     @property
     def text(self) -> str:
         return text_of(self.content)
-
-    def _durable(self) -> bool:
-        return self.held
 
 
 class Posted(Durable):
@@ -381,7 +373,7 @@ class Started(Durable):
     idempotent: bool = False
 
     def _label(self) -> str:
-        return f"{self.agent} {self.tool}"
+        return f"{self.path[-1]} {self.tool}"
 
 
 class Delegated(Event):
@@ -404,7 +396,7 @@ class Delegated(Event):
     """The call does not wait. The frame belongs to a call of its own, whose id is this one's with a `t` added."""
 
     def _label(self) -> str:
-        return f"{self.agent} {self.to}"
+        return f"{self.path[-1]} {self.to}"
 
 
 class Steered(Event):
@@ -480,7 +472,7 @@ class Settled(Event):
         return text_of(self.content)
 
     def _label(self) -> str:
-        return f"{self.agent} {'error' if self.error else self.tool}"
+        return f"{self.path[-1]} {'error' if self.error else self.tool}"
 
 
 class Late(Durable):
@@ -569,7 +561,7 @@ class Moved(Joined, kw_only=True):
         return text_of(self.content)
 
     def _label(self) -> str:
-        return f"{self.agent} {self.move} {self.to}"
+        return f"{self.path[-1]} {self.move} {self.to}"
 
 
 class Finished(Event):

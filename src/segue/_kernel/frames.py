@@ -245,8 +245,8 @@ class Frame(Struct, eq=False):
         meters = self.inherited
         for seat in self.stack:
             names += (seat.agent,)
-            for edge in (seat.back, *seat.above, seat.via):
-                if edge is not None and edge.meter is not None and edge.meter not in meters:
+            for edge in filter(None, (seat.back, *seat.above, seat.via)):
+                if edge.meter is not None and edge.meter not in meters:
                     meters = (*meters, edge.meter)
         self.meters = meters
         if self.call is None:
@@ -375,6 +375,18 @@ _NO_LIMITS = Budget()
 class State:
     """A folded journal."""
 
+    seq = 0
+    at = created = 0.0
+    clock = 0.0
+    """Seconds spent running: the time between events, less pauses and outages."""
+    nonce = owner = ""
+    keyed = False
+    turn: TurnState | None = None
+    turns = 0
+    parked = False
+    """It is a fork that nobody has yet told to go on."""
+    numbered = 0
+    """How many calls have been given ids."""
     source = ""
     """The conversation of which this one is a fork."""
     grants: Sequence[Grant] = ()
@@ -386,18 +398,6 @@ class State:
     """The calls that wait for others."""
 
     def __init__(self) -> None:
-        self.seq = 0
-        self.at = self.created = 0.0
-        self.clock = 0.0
-        """Seconds spent running: the time between events, less pauses and outages."""
-        self.nonce = self.owner = ""
-        self.keyed = False
-        self.turn: TurnState | None = None
-        self.turns = 0
-        self.parked = False
-        """It is a fork that nobody has yet told to go on."""
-        self.numbered = 0
-        """How many calls have been given ids."""
         self.metadata: Data = {}
         self.meter = Meter("", _NO_LIMITS, 0.0, 1)
         self.told: list[Event] = []

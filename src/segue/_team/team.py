@@ -62,6 +62,7 @@ class Team:
                 self.people[member.name] = member
             elif isinstance(member, Agent):
                 self.members[member.name] = self._compile(member, model)
+        self.has_gates = any(member.has_gates or member.toolsets for member in self.members.values())
         for flow in self.flows.values():
             self._check_flow(flow)
         for link in self.links:

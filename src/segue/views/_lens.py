@@ -188,15 +188,15 @@ def _returned(result: Message, span: list[Message]) -> tuple[Message, list[Messa
 def read(frame: Frame) -> Lens:
     """The lens of the agent that holds the frame's floor, brought up to date."""
     seat = frame.stack[-1]
-    window, history = seat.window, frame.history
+    window = seat.window
     lens: Lens | None = window.readers.get(seat.agent)
     if lens is None:
         lens = window.readers[seat.agent] = Lens(seat.agent, frame.withheld)
         lens.position = window.start
         for message in window.seed:
             lens.feed(message)
-    for message in history[lens.position :]:
+    for message in frame.history[lens.position :]:
         lens.feed(message)
-    lens.position = window.read = len(history)
+    lens.position = window.read = len(frame.history)
     lens.finish()
     return lens

@@ -89,7 +89,7 @@ def notice(run: Run, call: Call) -> str:
     state, sections = run.state, []
     if state.unknown and (unknown := [other for other in state.unknown.values() if not other.late]):
         sections.append(f"These calls are in doubt: their outcome is unknown. Do not repeat them.\n{listed(unknown)}")
-    if waiting := _gated_beside(run, call):
+    if (run.team.has_gates or state.pauses) and (waiting := _gated_beside(run, call)):
         sections.append(f"These calls are still open, and may be waiting for approval.\n{listed(waiting)}")
     return "\n".join(sections)
 

@@ -26,14 +26,14 @@ class Unanswered(Exception):
 
 def reserve(run: Run, frame: Frame, may_be_last: bool) -> bool:
     """Check for room, and say whether this is the turn's last answer. The caller emits `Asked` without waiting."""
-    state, last = run.state, False
+    last = False
     for meter in frame.meters:
         # While an agent holds the floor, the turn keeps one call back for it.
-        kept = 1 if not meter.edge and state.root.flow is None else 0
-        if limit := meter.bars_model_call(kept) or run.overtime(meter):
+        kept = not meter.edge and run.state.root.flow is None
+        if limit := meter.bars_model_call(kept) or (meter.limits.seconds is not None and run.overtime(meter)):
             reason = run.spend(frame, meter, limit)
             calls = meter.limits.model_calls
-            last = may_be_last and kept > 0 and (calls is None or meter.model_calls < calls)
+            last = may_be_last and kept and (calls is None or meter.model_calls < calls)
             if not last:
                 raise OutOfBudget(reason)
             break

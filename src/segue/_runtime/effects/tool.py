@@ -53,8 +53,8 @@ async def run_tool(run: Run, call: Call, tool: Tool) -> None:
         pause(run, call, "in_doubt", "The tool was interrupted, and is no longer declared idempotent.", True)
         return
     meters = call.meters
-    if waiting := run.enter(meters):
-        await waiting
+    if not run.enter(meters):
+        await run.queue(meters)
     try:
         for meter in meters:
             if limit := meter.bars_tool_call() or run.overtime(meter):

@@ -5,7 +5,6 @@ A leaf is a call to a model or to a tool.
 
 import asyncio
 import math
-from collections.abc import Awaitable
 
 from ... import _clock
 from ..._kernel import events as ev
@@ -15,7 +14,8 @@ from .loop import Loop
 
 
 class Budgets(Loop):
-    _running: dict[Meter, int]
+    _running: list[Meter]
+    """Each meter, once for each of its leaves that is running."""
     _waiting: "list[tuple[tuple[Meter, ...], asyncio.Future[None]]]"
 
     @property
@@ -42,11 +42,16 @@ class Budgets(Loop):
                     least = (left, meter)
         return least
 
-    def enter(self, meters: tuple[Meter, ...]) -> Awaitable[None] | None:
-        """Count a running leaf. If there is no room, the result must be awaited. Pair it with `leave`."""
-        return None if self._occupy(meters) else self._queue(meters)
+    def enter(self, meters: tuple[Meter, ...]) -> bool:
+        """Count a running leaf. If there is no room, await `queue` instead. Pair it with `leave`."""
+        if self._running:
+            for meter in meters:
+                if self._running.count(meter) >= (meter.limits.concurrency or math.inf):
+                    return False
+        self._running += meters
+        return True
 
-    async def _queue(self, meters: tuple[Meter, ...]) -> None:
+    async def queue(self, meters: tuple[Meter, ...]) -> None:
         admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiting.append((meters, admitted))
         try:
@@ -59,7 +64,7 @@ class Budgets(Loop):
 
     def leave(self, meters: tuple[Meter, ...]) -> None:
         for meter in meters:
-            self._running[meter] -= 1
+            self._running.remove(meter)
         if self._waiting:
             self._admit()
 
@@ -67,20 +72,11 @@ class Budgets(Loop):
         """A leaf can free a branch's place and the turn's at once, and two others may each have wanted one of them."""
         turn, index, tasks = self.state.meter, 0, self.state.root.working
         while index < len(self._waiting) and (
-            tasks or self._running.get(turn, 0) < (turn.limits.concurrency or math.inf)
+            tasks or self._running.count(turn) < (turn.limits.concurrency or math.inf)
         ):
             wanted, admitted = self._waiting[index]
-            if not admitted.done() and self._occupy(wanted):
+            if not admitted.done() and self.enter(wanted):
                 admitted.set_result(None)
                 del self._waiting[index]
             else:
                 index += 1
-
-    def _occupy(self, meters: tuple[Meter, ...]) -> bool:
-        running = self._running
-        for meter in meters:
-            if running.setdefault(meter, 0) >= (meter.limits.concurrency or math.inf):
-                return False
-        for meter in meters:
-            running[meter] += 1
-        return True

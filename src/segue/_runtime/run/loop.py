@@ -17,7 +17,7 @@ from msgspec import Struct
 from ..._journal.writer import Writer
 from ..._kernel.decide import Step, decide
 from ..._kernel.errors import StoreError
-from ..._kernel.frames import Node
+from ..._kernel.frames import Node, State
 from ..._kernel.rules import must_stop
 
 Steps = Mapping[Step, Callable[[Any, Any], Coroutine[Any, Any, bool | None]]]
@@ -38,7 +38,8 @@ def interrupted(error: BaseException) -> bool:
 
 class _Worker(Struct, eq=False):
     node: Node
-    step: Step = "ask"
+    step: Step
+    apart: bool
     task: "asyncio.Task[Any] | None" = None
     """None until it has begun."""
     cut: bool = False
@@ -55,7 +56,7 @@ class Loop:
 
     def __init__(self, writer: Writer, steps: Steps) -> None:
         self.writer, self.state, self._steps = writer, writer.state, steps
-        self.decide = decide
+        self.decide: Callable[[State, Node], Step | None] = decide
         self.busy: dict[Node, _Worker] = {}
         self.tasks: set[asyncio.Task[None]] = set()
 
@@ -63,24 +64,24 @@ class Loop:
         """Take the turn's steps in the present task, for as long as one follows from another."""
         task = asyncio.current_task()
         assert task is not None
-        worker = _Worker(self.state.root, "ask", task, False, task.cancelling())
+        worker = _Worker(self.state.root, "ask", False, task, False, task.cancelling())
         if self.take(worker):
             await self._work(worker)
 
     async def _work(self, worker: _Worker) -> None:
-        steps, busy, ready = self._steps, self.busy, self.state.ready
+        ready = self.state.ready
         try:
             while True:
                 node = worker.node
                 try:
-                    if worker.cut or not await steps[worker.step](self, node):
+                    if worker.cut or not await self._steps[worker.step](self, node):
                         ready[node] = None
                 except asyncio.CancelledError:
                     ready[node] = None
                     if not self._was_cut(worker):
                         raise
                 finally:
-                    del busy[node]
+                    del self.busy[node]
                     if worker.cut:
                         self._uncut(worker)
                 if not self.take(worker):
@@ -107,19 +108,20 @@ class Loop:
 
     def take(self, worker: _Worker | None = None) -> bool:
         """Give `worker` the first step that is ready, and start workers for the others. False if it got none."""
-        state, busy, taken = self.state, self.busy, False
-        if self.stopping:
-            return False
+        state = self.state
+        taken = False
         if state.extended:  # A task's step may have ended what a call, a verb or a new turn was waiting for.
             state.ready.update(dict.fromkeys(state.deferred))
             self.wake()
         for node in state.ready:
-            if node not in busy and (step := self.decide(state, node)):
-                if worker is not None and node.apart is worker.node.apart:
-                    worker.node, worker.step, busy[node] = node, step, worker
-                    worker, taken = None, True
+            if node not in self.busy and (step := self.decide(state, node)):
+                if worker and not taken and node.apart is worker.apart:
+                    self.busy[node] = worker
+                    worker.node = node
+                    worker.step = step
+                    taken = True
                 else:
-                    other = busy[node] = _Worker(node, step)
+                    other = self.busy[node] = _Worker(node, step, node.apart)
                     # Built directly, because an eager task factory would run the step while `ready` is being read.
                     self.tasks.add(asyncio.Task(self._begin(other)))
         state.ready.clear()
@@ -148,7 +150,7 @@ class Loop:
 
     def stop(self) -> None:
         """Cut off every step that is under way, and start no more."""
-        self.stopping = True
+        self.stopping, self.decide = True, lambda state, node: None
         for worker in self.busy.values():
             self._cut(worker)
         self.wake()

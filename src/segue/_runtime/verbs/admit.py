@@ -98,6 +98,7 @@ def _send(run: Run, caller: Caller, command: Send, way: Way) -> None:
     if turn is not None and rules.is_open(state):
         crashed = way == "first" and turn.status == "running"
         event.held, event.spared = True, turn.cancel is not None
+        run.writer.sync_next()  # Its turn may be far off, and nothing else would sync it until then.
         event.steers = command.on_busy == "steer" and rules.can_steer(state)
         _expire_pauses(run)
         event.answers, event.withdraws = rules.on_message(

@@ -72,7 +72,9 @@ class Desk:
             run.wake()
 
     def wind(self) -> None:
-        self.winding, self.run.decide = True, decide_cancelled
+        self.winding = True
+        if not self.run.stopping:
+            self.run.decide = decide_cancelled
 
     async def _act(self) -> None:
         run = self.run
@@ -147,32 +149,33 @@ class Desk:
 
     async def answer(self) -> None:
         """Tell each verb what it may be told. The turn is taken as it stands now, and given once that is stored."""
-        state, run, waiters = self.state, self.run, self.waiters[:]
-        due = [each for each in waiters if each.turn is None and reached(state, each.until, each.seq)]
-        for caller in due:
-            finish(self.core, caller, run.writer.session)
-            assert caller.turn is not None
-            caller.turn.messages[:0] = caller.told or ()
-            if caller.turn.status == "failed":
-                caller.cause = run.cause_of("", caller.turn.reason)
-        await run.commit()
+        run, waiters, due = self.run, self.waiters[:], []
+        for caller in waiters:
+            if caller.turn is None and reached(self.state, caller.until, caller.seq):
+                due.append(caller)
+                turn = finish(self.core, caller, run.writer.session)
+                if caller.told:
+                    turn.messages[:0] = caller.told
+                if turn.status == "failed":
+                    caller.cause = run.cause_of("", turn.reason)
+        if run.writer.records or run.writer.pending is not None:
+            await run.commit()
         for caller in waiters:
             if not caller.acknowledged:
                 self._acknowledge(caller)
         for caller in due:
-            if caller in self.waiters:
-                self.waiters.remove(caller)
+            self.waiters.remove(caller)
+            if caller.feed is not None:
                 self._unfollow(caller)
-                if caller.reply is not None:
-                    reply(caller.reply, caller)
+            if caller.reply is not None:
+                reply(caller.reply, caller)
 
     def _acknowledge(self, caller: Caller) -> None:
         caller.acknowledged, caller.nonce = True, self.state.nonce
         if caller.on_stored is not None:
             caller.on_stored()
-        queued = any(each.seq == caller.seq > self.state.root.steered for each in self.state.inbox)
-        if queued and not caller.leads:  # Its stream goes on when its own turn begins.
-            self._unfollow(caller)
+        if not caller.leads and any(each.seq == caller.seq > self.state.root.steered for each in self.state.inbox):
+            self._unfollow(caller)  # Its stream goes on when its own turn begins.
 
     def _unfollow(self, caller: Caller) -> None:
         if caller.feed is not None:

@@ -95,7 +95,7 @@ class Driver(Desk):
             visit.helpers = self.run.tasks
         try:
             await self.drive(own)
-            passed = self._pass_on()
+            passed = self.has_work() and self._pass_on()
         except asyncio.CancelledError:
             # A verb that is cancelled leaves its turn as a crash would, but earlier turns' tasks are not its to stop.
             if own in self.waiters and self.state.root.working and not (self.run.stopping or self.core.journals.closed):
@@ -117,11 +117,8 @@ class Driver(Desk):
                     raise Halt
                 if hold.mail or hold.letters or hold.evicted:
                     self._look_at_mail()
-                if self._moves and not (run.busy and self._turn_is_busy()):
-                    if await self._move_turn(own):
-                        continue
-                elif self._moves:
-                    run.take()
+                if self._moves and await self._move_turn(own):
+                    continue
                 await self.answer()
                 if own is not None and own not in self.waiters:
                     return
@@ -140,10 +137,10 @@ class Driver(Desk):
         return any(not node.apart for node in self.run.busy)
 
     async def _move_turn(self, own: Caller | None) -> bool:
-        """With no step of the turn under way: go on with it, pause it, or begin the next. True if it moved."""
-        run, state, turn = self.run, self.state, self.state.turn
-        if turn is not None and turn.status == "running":
-            if state.ready and not state.root.working:
+        """Go on with the turn, pause it, or begin the next. True if it moved."""
+        run, state = self.run, self.state
+        if state.turn is not None and state.turn.status == "running":
+            if state.ready and not (run.busy or state.root.working):
                 await run.work()
                 return True
             run.take()  # Beside tasks no step runs in the caller's task, so that cancelling the caller stops nothing.
@@ -153,15 +150,19 @@ class Driver(Desk):
             return False
         if state.ready or state.deferred:
             run.take()
-        if not self._wants_turn() or self._defers_to(own):
+        if not (state.inbox or state.root.waiting) or not self._wants_turn() or (own is None and self._defers()):
             return False
-        for caller in self.waiters:
-            if caller.turn is None and rules.reached(state, caller.until, caller.seq):
+        if (turn := state.turn) is not None:
+            if any(each.turn is None and rules.reached(state, each.until, each.seq) for each in self.waiters):
                 return False  # It is told of this turn before the next one begins.
-            if caller.told is not None and turn is not None and self._ended_here(caller):
-                caller.told += turn.said
+            for caller in self.waiters:
+                if caller.told is not None and self._ended_here(caller):
+                    caller.told += turn.said
         begin(run)
-        return True
+        if run.busy or self.hold.mail or self.hold.letters or self.hold.evicted:
+            return True
+        await run.work()
+        return state.status == "running" or run.stopping
 
     def _ended_here(self, caller: Caller) -> bool:
         turn = self.state.turn
@@ -186,9 +187,9 @@ class Driver(Desk):
                 return caller
         return None
 
-    def _defers_to(self, own: Caller | None) -> bool:
+    def _defers(self) -> bool:
         """Whether the next turn is for another verb to run. One on another event loop needs the lease for that."""
-        if own is not None or not self.state.inbox:
+        if not self.state.inbox:
             return False
         if (caller := self._next_caller()) is not None and caller.reply and caller.reply.get_loop() is self.hold.loop:
             return True
@@ -198,8 +199,10 @@ class Driver(Desk):
     async def _wait(self, own: Caller | None) -> bool:
         """Wait for something to happen. False if nothing will."""
         run, state = self.run, self.state
+        if run.stopping:
+            return True
         if self._moves and self._wants_turn():
-            return not self._defers_to(own)
+            return own is not None or not self._defers()
         if self._moves and (state.ready or (not self.winding and self._is_stalled())) and not self._turn_is_busy():
             return True
         if any(each.turn is None and rules.reached(state, each.until, each.seq) for each in self.waiters):
@@ -229,11 +232,9 @@ class Driver(Desk):
         return bool(waits) and self._moves and not (self.winding or state.parked)
 
     def _pass_on(self) -> bool:
-        """Hand the lead on, if there is anything left to lead."""
+        """Hand the lead on. False if the next turn's sender needs the lease for that."""
         hold, journals = self.hold, self.core.journals
-        if not self.has_work():
-            return False
-        if self._wants_turn() and self._defers_to(None):
+        if self._wants_turn() and self._defers():
             caller = self._next_caller()
             if caller is None or caller.reply is None or caller.reply.get_loop() is not hold.loop:
                 return False

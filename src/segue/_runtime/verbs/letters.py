@@ -153,16 +153,16 @@ def _has_come(core: Core, caller: Caller, session: Session) -> bool:
     if (state.seq < caller.seq or caller.nonce not in ("", state.nonce)) and caller.until in ("turn", "seat"):
         raise _erased(session.id)
     caller.nonce = state.nonce
-    return reached(state, caller.until, caller.seq) and finish(core, caller, session)
+    return reached(state, caller.until, caller.seq) and bool(finish(core, caller, session))
 
 
-def finish(core: Core, caller: Caller, session: Session) -> bool:
+def finish(core: Core, caller: Caller, session: Session) -> Turn:
     """Give the caller the current turn, as the one that it waited for."""
     turn = session.state.turn
     caller.turn = report(session, core.setup, caller.until in ("turn", "stopped"))
     if turn is not None:
         caller.end, caller.superseded = turn.end, turn.cause > caller.seq and caller.until == "turn"
-    return True
+    return caller.turn
 
 
 async def _stream(core: Core, caller: Caller) -> None:

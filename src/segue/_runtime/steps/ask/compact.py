@@ -118,8 +118,8 @@ def _placed(frame: Frame, summary: str, old: list[Message], kept: list[Message])
 
 async def _ask(run: Run, frame: Frame, member: Member, text: str) -> tuple[str, Tokens]:
     provider, meters = run.setup.summarizer or member.provider, frame.meters
-    if waiting := run.enter(meters):
-        await waiting
+    if not run.enter(meters):
+        await run.queue(meters)
     try:
         reserve(run, frame, False)
         request = Request(member.name, _INSTRUCTIONS.text, [Message("user", text)], tool_choice="none")

@@ -73,8 +73,8 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
     if lens.unloaded:
         await _load(run, lens)
     meters, refusal, compacted = frame.meters, None, frame.compacted
-    if waiting := run.enter(meters):
-        await waiting
+    if not run.enter(meters):
+        await run.queue(meters)
     try:
         if frame.closing or frame.waiting:  # Something came while a callback or a place was being waited for.
             return
@@ -85,11 +85,18 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
         refusal = error
     finally:
         run.leave(meters)
-    if refusal is None and frame.steered:
+    if refusal is not None:
+        await _answer_refusal(run, frame, member, request, refusal, compacted)
+    elif frame.steered:
         run.emit(frame, ev.Replied(tokens=reply.tokens, model=reply.model, finish=SET_ASIDE))
-    elif refusal is None:
+    else:
         await take_reply(run, frame, member, offer, request, reply, output, last)
-    elif isinstance(refusal, ContextTooLong):
+
+
+async def _answer_refusal(
+    run: Run, frame: Frame, member: Member, request: Request, refusal: ModelError, compacted: bool
+) -> None:
+    if isinstance(refusal, ContextTooLong):
         # A summary cannot help where the message to be answered has a document that is too long by itself.
         if (compacted or not await shrink(run, frame, member)) and not withhold(run, frame, request, refusal):
             raise refusal
