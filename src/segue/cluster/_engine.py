@@ -158,7 +158,7 @@ class Temporal:
         """A verb that no worker has stored yet finds the cancel's letter waiting, and stops before it does anything."""
         store, id = shared(core.store), caller.address.id
         async with mail_for(store) as mail:
-            if await mail.has_verb(id):
+            if await mail.next_verb(id):
                 await letters.deposit(core, caller)
             for ticket, taker, is_verb, unseen in await mail.cancel(id):
                 if taker is not None and not is_verb:
@@ -208,7 +208,7 @@ class _VerbErrand(Errand):
         # If Temporal has lost the verb that is in the way, and its sender is gone, nothing else would finish it.
         for ticket in await self.mail.orphans(id):
             await engine._deliver(self.store, id, ticket, engine._patience)
-        if isinstance(caller.command, Send) and caller.command.on_busy == "reject" and await self.mail.has_verb(id):
+        if isinstance(caller.command, Send) and caller.command.on_busy == "reject" and await self.mail.next_verb(id):
             raise busy(id)
         if is_new:
             await letters.deposit(self._core, caller)

@@ -65,9 +65,12 @@ async def _take_up(core: Core, engine: Temporal, id: str) -> bool:
     hold, driver = Hold(core.journals, id), None
     try:
         await hold.queue(wait=True)
-        driver = await _driver(core, engine, hold)
-        await driver.open(Caller(Address(id), Await("stored")))
-        await driver.drive(None)
+        async with mail_for(shared(core.store)) as mail:
+            ticket = await mail.next_verb(id)
+        if ticket is None:
+            driver = await _driver(core, engine, hold)
+            await driver.open(Caller(Address(id), Await("stored")))
+            await driver.drive(None)
     except Outage:
         raise
     except Exception as error:
@@ -75,6 +78,8 @@ async def _take_up(core: Core, engine: Temporal, id: str) -> bool:
         return False
     finally:
         await (driver or hold).leave()
+    if ticket is not None:  # It is older than any letter, and must not wait behind the work that they begin.
+        await _serve(core, engine, id, ticket)
     return True
 
 

@@ -27,6 +27,8 @@ _CANCEL = """UPDATE mail SET cancelled = true WHERE conversation = %s AND answer
     RETURNING ticket, taker, is_verb, is_verb AND admitted IS NULL"""
 _ORPHANS = """SELECT ticket FROM mail WHERE conversation = %s AND is_verb AND taker IS NOT NULL AND answer IS NULL
     AND NOT EXISTS (SELECT FROM leases WHERE id = conversation AND is_live(leases)) ORDER BY posted"""
+_NEXT = """SELECT ticket FROM mail WHERE conversation = %s AND is_verb AND answer IS NULL
+    AND (taker IS NOT NULL OR posted > now() - interval '1 minute') ORDER BY posted LIMIT 1"""
 _SWEEP = """DELETE FROM mail WHERE posted < now() - interval '1 day'
     AND (answer IS NOT NULL OR posted < now() - interval '7 days' AND (taker IS NULL OR NOT is_verb))"""
 
@@ -99,8 +101,9 @@ class Mail:
         """
         return await self._query(_CANCEL, id, id)
 
-    async def has_verb(self, id: str) -> bool:
-        return bool(await self._query("SELECT 1 FROM mail WHERE conversation = %s AND is_verb AND answer IS NULL", id))
+    async def next_verb(self, id: str) -> str | None:
+        """The ticket of the verb that is next or under way. An old one that nobody took may have lost its sender."""
+        return next((ticket for (ticket,) in await self._query(_NEXT, id)), None)
 
     async def orphans(self, id: str) -> list[str]:
         """The tickets of the verbs whose taker went away without answering."""
