@@ -28,6 +28,7 @@ plugins:
         python:
           paths: [../../src]
           options:
+            extensions: [unpack_typeddict]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true

@@ -102,7 +102,7 @@ class Chat:
         parts = [driver.hints.app, ", ".join(models), f"{'' if self._turn.seq else 'new '}conversation {self._chat.id}"]
         screen.line(one_line(" · ".join(filter(None, parts))), "bold")
         if driver.is_offline:
-            screen.line(f"offline is no language model. For one: SEGUE_MODEL={EXAMPLE}", "dim")
+            screen.line(f"offline is not a language model. For one: SEGUE_MODEL={EXAMPLE}", "dim")
         if note or self._typed:
             screen.line(note or "/help lists the commands. Ctrl-D leaves.", "dim")
         self._openings = {str(number): text for number, text in enumerate(openings, 1)}

@@ -134,7 +134,7 @@ def _announce(cases: list[Case], repeat: int, plans: int, models: list[str]) -> 
     where = f" in {plans} arrangements" if plans > 1 else ""
     print(one_line(f"Running {what}{where} on {', '.join(models) or 'no model'}. Tools really run."), file=sys.stderr)
     if DEFAULT_MODEL in models:
-        print(f"{DEFAULT_MODEL} is no language model. To score one, name it with --model.", file=sys.stderr)
+        print(f"{DEFAULT_MODEL} is not a language model. To score one, name it with --model.", file=sys.stderr)
     print(file=sys.stderr)
 
 

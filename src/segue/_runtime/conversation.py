@@ -29,7 +29,7 @@ Sendable = str | Part | Sequence[str | Part]
 
 
 class Conversation:
-    """A handle on one journal, from `Runtime.conversation`. It holds nothing open, and any process may make one."""
+    """One user's exchange with a team. Get one from `Runtime.conversation`, in any process; it holds nothing open."""
 
     def __init__(self, core: Core, address: Address) -> None:
         self.id = address.id
@@ -165,7 +165,7 @@ class Conversation:
         by: str | None = None,
         on_busy: OnBusy | None = None,
     ) -> "Stream":
-        """`send`, as live events from the whole tree. The turn goes on if the reader walks away."""
+        """Send a message as `send` does, and yield its events as they happen. The turn goes on if you stop reading."""
         return Stream(self._core, self._address, self._send(content, state, key, by, on_busy))
 
     async def approve(
@@ -205,7 +205,11 @@ class Conversation:
         return await self._do(command)
 
     async def resume(self, *, budget: Budget | None = None) -> Turn:
-        """Go on after a crash or a failure, or after a stop if given a larger budget for the whole turn."""
+        """Continue a turn that crashed or failed, from the step where it stopped.
+
+        Args:
+            budget: New totals for the whole turn. A turn that its budget stopped goes on only if this is larger.
+        """
         if budget is not None:
             budget = overlay(self._core.setup.budget, budget)
             self._core.team.check_priced(budget)

@@ -41,7 +41,26 @@ log = logging.getLogger("segue")
 
 
 class Runtime:
-    """Runs conversations with the team that `root` leads. With no root it can read, cancel, fork and erase them."""
+    """Runs a team's conversations against a store. Make one for each process, and use it with `async with`.
+
+    Args:
+        root: The agent or flow that gets a new conversation's first message. With no root, the runtime can only read,
+            cancel, fork and erase conversations.
+        model: The model of every agent that names none, such as `"openai:gpt-6-luna"` or a `Model`.
+        store: The path of a SQLite file, or a `postgresql://` URL. With none, conversations are kept in memory.
+        agents: Members of the team that edges refer to only by name, and old versions of flows.
+        budget: The limits on each turn.
+        deps: Your own objects, which tools read as `ctx.deps`. A function is called with an `Origin` to make them.
+        reducers: For a key of the state, a function that is given a `Clash` and merges two writes to that key.
+        observers: Functions that are given each event once it is stored.
+        renamed: `{"old": "new"}`, for agents and tools that stored conversations know by another name.
+        on_busy: What a message does when a turn is running: `queue` for a turn of its own, `steer` to join that turn,
+            or `reject` to raise `Busy`.
+        compaction: When and how a long history is summarised.
+        chain_key: A secret for the journal's hash chain. The default is the variable `SEGUE_CHAIN_KEY`.
+        keyed_only: Refuse a conversation whose chain was made with no key.
+        engine: `Temporal(...)` from `segue.cluster`, to have worker processes run the turns.
+    """
 
     def __init__(
         self,
@@ -111,7 +130,14 @@ class Runtime:
         metadata: Mapping[str, Any] | None = None,
         owner: str | None = None,
     ) -> Conversation:
-        """A handle on a conversation; a new one without `id`. Its first message stores `metadata` and `owner`."""
+        """Give a handle on a conversation. This does no I/O, and nothing is stored before the first message.
+
+        Args:
+            id: Which conversation. Leave it out for a new one with a random id.
+            deps: Your own objects for this conversation, in place of the runtime's.
+            metadata: JSON data that tools read as `ctx.metadata`. The first message stores it.
+            owner: Whose conversation it is, for listing and for the server's rights. The first message stores it.
+        """
         address = Address(
             new_id() if id is None else checked_name(id, "a conversation's id"),
             deps,

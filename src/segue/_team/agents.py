@@ -43,15 +43,21 @@ class Agent:
     description: str = ""
     """What it is for. Other agents and routers choose it by this."""
     instructions: str | Callable[[Context], str | Awaitable[str]] = ""
+    """Its system prompt, or a function of the `Context` that gives one."""
     tools: Sequence["Callable[..., Any] | Edge | Toolset"] = ()
+    """The functions, edges and MCP servers that its model may call."""
     model: ModelLike | Tuned | None = None
+    """A model's name, a `Model`, or a list of them to try in order. The default is the runtime's."""
     output: Any = None
     """A pydantic type for its answers. `T | str` lets it also talk."""
     examples: Sequence[str] = ()
-    """Messages that belong with it."""
+    """Messages that it should get. Routers compare new messages with these."""
     router: Callable[[Routing], Any] | None = None
+    """`Router()`, or a function, that can pick a handoff or a detour for a message before the model is called."""
     guards: Sequence[Guard] = ()
+    """Checks on what goes into and comes out of it, from `segue.guards`."""
     skills: Sequence[str | PathLike[str]] = ()
+    """Folders of instructions that its model can load when it needs them."""
     _answer: Callable[[Context], Awaitable[str | None]] | None = None
     """Asked when a reply's calls have settled with no move. Text is then the agent's answer, with no model call."""
 
@@ -96,7 +102,7 @@ FlowFunction = Callable[..., Coroutine[Any, Any, Any]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Flow:
-    """Orchestration in plain code. Make one with `@flow`."""
+    """An async function that calls agents in an order of your choice. Make one with `@flow`."""
 
     fn: FlowFunction
     _: KW_ONLY

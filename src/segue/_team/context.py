@@ -59,6 +59,7 @@ class Context:
 
     @property
     def conversation(self) -> str:
+        """The conversation's id."""
         return self._around.id
 
     @property
@@ -73,6 +74,7 @@ class Context:
 
     @property
     def metadata(self) -> Data:
+        """The JSON data that the conversation was opened with."""
         return Draft(self._around.state.metadata)
 
     @property

@@ -45,19 +45,19 @@ class TakeBack:
 
 
 def retry(n: int = 1, *, delay: float = 0.1) -> Retry:
-    """A rung: up to `n` more attempts from the failed step. The wait starts near `delay` seconds and doubles."""
+    """For `on_failure=`: try the failed step up to `n` more times. The wait starts near `delay` seconds and doubles."""
     if type(n) is not int or n < 0 or not isinstance(delay, (int, float)) or not delay >= 0:
         raise DefinitionError(f"retry({n!r}, delay={delay!r}) needs a count and a number of seconds, both 0 or more.")
     return Retry(n, delay)
 
 
 def ask_human(question: str = "") -> AskHuman:
-    """A rung: pause, and take a reviewer's `answer` as the result."""
+    """For `on_failure=`: pause, and take a reviewer's `answer` as the result."""
     return AskHuman(question)
 
 
 def take_back() -> TakeBack:
-    """A rung: give the floor back to the sender, roll state back to the transfer, and say what happened."""
+    """For `on_failure=`: give the conversation back to the sender, undo changes to the state, and say what failed."""
     return TakeBack()
 
 
@@ -104,21 +104,29 @@ class Edge:
 
 class EdgeOptions(TypedDict, total=False):
     name: str
+    """The name of the tool that the model is shown. The default is made from the target's name."""
     description: str
+    """What the model is told of that tool. The default is made from the target's description."""
     payload: Any
     """A pydantic type in place of the default arguments. The receiver is shown it."""
     view: View
+    """Which part of the history the receiver is shown, from `segue.views`."""
     when: Condition
     """The edge is hidden while this is false."""
     on_transfer: Callable[..., Any]
     """Gets the payload, and a `Context` if it has such a parameter. If it raises, the edge is not taken."""
     approval: bool | Condition
+    """Wait for a person before it is taken: always, or when this function of the `Context` is true."""
     approvers: int
     """How many different people must approve. Above 1, it implies `approval=True`."""
     on_message: OnMessage
+    """With `hold`, the approval is a reviewer's: a user's message does not withdraw it."""
     deadline: float
+    """Seconds after which an open approval counts as rejected."""
     on_failure: Sequence[Rung]
+    """What to try, in order, if the receiver fails: `retry(n)`, agents, functions, `ask_human()` or `take_back()`."""
     budget: Budget
+    """The limits on the work behind this edge."""
 
 
 def handoff(target: Agent | str, *, sticky: bool = True, **options: Unpack[EdgeOptions]) -> Edge:

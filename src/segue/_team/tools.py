@@ -197,10 +197,13 @@ def frozen(items: Any) -> Any:
 
 class ToolOptions(TypedDict, total=False):
     name: str
+    """The name that the model is shown. The default is the function's."""
     description: str
+    """What the model is told that it does. The default is the function's docstring."""
     schema: dict[str, Any]
     """A JSON Schema in place of the annotations. The function then takes `**arguments`."""
     approval: bool | Condition
+    """Wait for a person before it starts: always, or when this function of the `Context` is true."""
     on_message: OnMessage
     """With `hold`, the approval is a reviewer's: a user's message does not withdraw it."""
     deadline: float
@@ -208,10 +211,13 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     """Running it twice with one `ctx.key` is safe, so it runs again after a crash or a timeout."""
     timeout: float
+    """Seconds that one attempt may take."""
     transfers: Sequence["Agent | str"]
     """The agents that it may return, to hand off to them."""
     examples: Sequence[str]
+    """Messages that call for it, by which the `offline` model chooses."""
     guards: Sequence[Guard]
+    """Checks on its arguments and its result, from `segue.guards`."""
     queue: str
     """The Temporal task queue whose workers run it."""
     when: Condition
