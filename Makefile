@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-LOWEST := .cache/lowest
-UV := $(LOWEST)/bin/uv pip --quiet
-CORE_TESTS := $(addprefix tests/,behaviour kernel mcp patterns team cli/test_run.py server/test_serve.py)
+NEWEST_PYTHON ?= $(PYTHON)
+UV := $(BIN)/python -m uv --quiet
+TEST_TOOLS := anthropic google-genai hypothesis openai pytest pytest-asyncio pytest-timeout
+CORE_TESTS := $(addprefix tests/,behaviour patterns mcp/test_stdio.py server/test_serve.py)
+# Each of the throwaway environments is named after its target.
+RUN_CORE_TESTS = SEGUE_TEST_BACKENDS=sqlite .cache/$@/bin/pytest --quiet -p no:cacheprovider $(or $(ARGS),$(CORE_TESTS))
 
 .PHONY: demo test lint lowest services services-stop live soak bench
 
@@ -19,14 +22,34 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-lowest:  ## the core tests, or those in ARGS, on the oldest versions that pyproject.toml allows
-	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
-	$(UV) install --python $(LOWEST) --resolution lowest-direct --all-extras --requirements pyproject.toml --editable .
-	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude-editable > $(LOWEST)/versions.txt
-	$(UV) install --python $(LOWEST) --constraints $(LOWEST)/versions.txt \
-		anthropic google-genai hypothesis openai pandas pytest pytest-asyncio pytest-timeout
-	$(LOWEST)/bin/pytest --quiet $(or $(ARGS),$(CORE_TESTS))
+.PHONY: docs wheel newest
+
+docs: .venv/.dev  ## the site, in build/docs/site; a broken link fails it
+	$(BIN)/python scripts/docs_site.py
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/docs/site"
+
+wheel: .venv/.dev  ## builds the wheel into dist, and runs the demo from it in an empty environment
+	rm -rf dist
+	$(UV) build
+	$(UV) venv --clear --python $(BIN)/python .cache/$@
+	$(UV) pip install --python .cache/$@ --constraints constraints.txt "$$(echo dist/*.whl)[router]"
+	cd .cache/$@ && bin/segue demo --sample --model offline
+
+newest: .venv/.dev  ## the core tests, or those in ARGS, on another Python: make newest NEWEST_PYTHON=python3.15
+	$(UV) venv --clear --python $(NEWEST_PYTHON) .cache/$@
+	$(UV) pip install --python .cache/$@ --only-binary :all: --constraints constraints.txt \
+		--editable ".[mcp,otel,server]" $(TEST_TOOLS)
+	@.cache/$@/bin/python --version
+	$(RUN_CORE_TESTS)
+
+# These need pandas and onnxruntime, which are slow to have builds for a new Python.
+lowest: CORE_TESTS += tests/team tests/cli/test_run.py
+lowest: .venv/.dev  ## the core tests, or those in ARGS, on the oldest versions that pyproject.toml allows
+	$(UV) venv --clear --python $(BIN)/python .cache/$@
+	$(UV) pip install --python .cache/$@ --resolution lowest-direct --all-extras --requirements pyproject.toml --editable .
+	$(BIN)/python -m uv pip freeze --python .cache/$@ --exclude-editable > .cache/$@/versions.txt
+	$(UV) pip install --python .cache/$@ --constraints .cache/$@/versions.txt $(TEST_TOOLS) pandas
+	$(RUN_CORE_TESTS)
 
 services:  ## PostgreSQL and a Temporal dev server, on loopback
 	@$(PYTHON) scripts/services.py start
