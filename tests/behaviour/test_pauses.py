@@ -226,7 +226,11 @@ async def test_a_message_never_withdraws_a_pause_raised_after_it_arrived(chat_wi
     first = asyncio.create_task(chat.send("pay"))
     await asked.wait()
     second = asyncio.create_task(chat.send("hello?"))
-    await asyncio.sleep(0.3)
+
+    async def stored():
+        return len(await chat.transcript()) == 2
+
+    await until(stored)
     go.set()
     (pause,) = (await first).pending
     assert (await second).pending == [pause]

@@ -176,7 +176,7 @@ async def test_a_death_between_calls_is_no_doubt(ledger):
 
 
 async def test_a_frozen_server_is_a_doubt_and_is_replaced(ledger):
-    async with running(plain(ledger, timeout=0.5)) as runtime:
+    async with running(plain(ledger, timeout=3)) as runtime:
         frozen = (await use(runtime, "pid")).text
         assert [pause.kind for pause in (await use(runtime, "freeze")).pending] == ["in_doubt"]
         fresh = (await use(runtime, "pid")).text
@@ -185,7 +185,7 @@ async def test_a_frozen_server_is_a_doubt_and_is_replaced(ledger):
 
 
 async def test_a_slow_or_cancelled_call_does_not_cost_the_server_its_life(ledger):
-    async with running(official(ledger, timeout=1)) as runtime:
+    async with running(official(ledger, timeout=3)) as runtime:
         pid = (await use(runtime, "pid")).text
         assert [pause.kind for pause in (await use(runtime, "slow")).pending] == ["in_doubt"]
         chat = runtime.conversation()
