@@ -103,6 +103,6 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """`segue.testing` and its like are loaded when they are first used."""
-    if name in ("testing", "patterns", "mcp", "otel", "server", "cluster"):
+    if name in ("testing", "patterns", "mcp", "a2a", "otel", "server", "cluster"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

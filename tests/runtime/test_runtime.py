@@ -23,6 +23,7 @@ async def test_run_works_where_a_loop_is_running():
 
 def test_importing_loads_no_extra_no_http_client_and_no_command_line():
     heavy = "aiohttp typer rich numpy onnxruntime fastapi mcp psycopg temporalio duckdb genai_prices opentelemetry yaml"
+    heavy += " a2a ag_ui segue.a2a segue.server"
     code = f"import sys, segue, segue.testing; print([m for m in {heavy.split()} if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 

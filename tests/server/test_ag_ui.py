@@ -2,7 +2,10 @@ import pytest
 from ag_ui.core import Event
 from pydantic import TypeAdapter
 
-from tests.server.harness import frames
+from segue import Agent, Runtime
+from segue.server import create_app, front_end_tools
+from segue.testing import Script
+from tests.server.harness import frames, serving
 
 EVENT = TypeAdapter(Event)
 PAIRS = {
@@ -46,7 +49,7 @@ async def test_a_run_streams_its_text_once_and_a_retry_runs_nothing(local):
     events = await run(local, "transfer_to_billing")
     assert said(events) == "billing heard transfer_to_billing"
     assert [e.value for e in events if e.type == "CUSTOM"] == [{"move": "handoff", "from": "desk", "to": "billing"}]
-    assert events[-2].snapshot == {}
+    assert events[-2].snapshot == {"vip": True}
     assert said(await run(local, "transfer_to_billing")) == said(events)
     assert (await local.get("/v1/conversations/thread-1/summary")).ok["turns"] == 1
 
@@ -102,3 +105,18 @@ async def test_a_failure_is_a_run_error_and_no_address_is_fetched(local):
     request = body("hi")
     request["messages"][0]["content"] = [{"type": "image", "source": {"type": "url", "value": f"{local.url}/"}}]
     assert "fetches nothing" in (await local.post("/v1/ag-ui", request)).message
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"name": "a b"}, "that name"),
+        ({"parameters": {"required": 1}}, "cannot be offered"),
+        ({"description": "x" * 70_000}, "fewer"),
+    ],
+)
+async def test_a_bad_tool_is_refused_where_tools_are_allowed_and_ignored_elsewhere(local, fault, words):
+    request = {**body("hi"), "tools": [{"name": "show", "description": "", "parameters": {}, **fault}]}
+    assert (await local.post("/v1/ag-ui", request)).status == 200
+    async with serving(create_app(Runtime(Agent("desk", tools=[front_end_tools("*")]), model=Script()))) as web:
+        assert words in (await web.post("/v1/ag-ui", request)).message

@@ -34,6 +34,8 @@ Namespace = Annotated[str | None, _option("--namespace", "NAME", "With --tempora
 Queue = Annotated[str | None, _option("--queue", "NAME", "With --temporal: the workers' task queue.")]
 Grace = Annotated[float, _option("--grace", "SECONDS", "How long turns may run on at shutdown.", min=0)]
 Console = Annotated[bool, typer.Option(help="Serve the web console.")]
+A2a = Annotated[bool, typer.Option("--a2a", help="Also offer the team to other agents, by A2A.")]
+Mcp = Annotated[bool, typer.Option("--mcp", help="Also offer the team as a tool, by MCP.")]
 TokensFile = Annotated[
     Path | None,
     _option(
@@ -69,10 +71,12 @@ def serve(
     max_body: MaxBody = None,
     rate: Rate = None,
     max_streams: Streams = None,
+    a2a: A2a = False,
+    mcp: Mcp = False,
 ) -> None:
     """Serve a team over HTTP: a JSON API, server-sent events, AG-UI and a web console."""
     from ..server import Limits, _hosting, create_app
-    from ..server._gate import is_loopback
+    from ..server._gate import CARD, is_loopback
 
     authenticate = _authentication(tokens, auth)
     host = host.strip("[]")
@@ -94,12 +98,16 @@ def serve(
             limits=Limits(**{name: value for name, value in limits.items() if value is not None}),
             console=console,
             openings=import_module(f"segue.examples.{app}").OPENINGS if app in NAMES else (),
+            a2a=a2a,
+            mcp=mcp,
         )
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         url = f"http://{shown}:{listener.getsockname()[1]}"
         lines = [
             f"Serving {one_line(app)} at {url}",
             f"  API     {url}/v1, described at {url}/openapi.json",
+            *[f"  A2A     {url}/a2a, described at {url}{CARD}"] * a2a,
+            *[f"  MCP     {url}/mcp"] * mcp,
             f"  Access  {'callers must sign in' if authenticate else 'this machine alone, with every right'}",
             "Press Ctrl+C to stop.",
         ]

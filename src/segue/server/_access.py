@@ -131,6 +131,8 @@ class Desk:
             return ["resolve"] if self.reviews else []
         if pause.kind == "question":
             return ["answer"] if mine or (pause.hold and self.reviews) else []
+        if pause.kind == "external":
+            return ["answer", "reject"] if mine or (pause.hold and self.reviews) else []
         if self.reviews or (mine and caller.confirm):
             return ["approve", "reject"]
         return ["reject"] if mine else []  # A message would withdraw it just as well.

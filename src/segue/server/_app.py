@@ -14,6 +14,7 @@ from .._kernel.errors import DefinitionError
 from .._runtime.runtime import Runtime
 from . import _agui, _errors, _inbox, _reading, _verbs
 from ._gate import Authenticate, Gate, Limits
+from ._offering import offer
 from ._schemas import Error
 from ._upkeep import Upkeep
 
@@ -40,12 +41,15 @@ def create_app(
     limits: Limits | None = None,
     console: bool = True,
     openings: Sequence[str] = (),
+    a2a: bool = False,
+    mcp: bool = False,
 ) -> FastAPI:
     """The API under `/v1` and the console at `/`, to serve or to mount. Its lifespan closes `runtime`.
 
     `authenticate` takes the request and gives a `Caller`, or None to refuse it. Without one, only this machine may
     call, and has every right. `hosts` are the names that the server is reached by, and `origins` the other sites whose
-    pages may call it. `openings` are first messages that the console suggests.
+    pages may call it. `openings` are first messages that the console suggests. `a2a` and `mcp` also offer the team
+    by those protocols, at `/a2a` and `/mcp`.
     """
     if not isinstance(runtime, Runtime):
         raise DefinitionError(f"create_app takes a Runtime, not a {type(runtime).__name__}: Runtime(agent, model=...).")
@@ -72,6 +76,7 @@ def create_app(
     for module in (_reading, _inbox, _verbs, _agui):
         api.include_router(module.router)
     app.include_router(api)
+    offer(app, a2a=a2a, mcp=mcp, signs_in=authenticate is not None, body_bytes=limits.body_bytes)
     if console:
         _add_console(app)
     _errors.install(app)

@@ -2,6 +2,7 @@
 
 import logging
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -44,9 +45,16 @@ def explained(error: Exception) -> tuple[int, dict[str, str]]:
     return status, {"type": kind, "message": repaired(message)}
 
 
-def response(error: Exception) -> JSONResponse:
-    status, body = explained(error)
-    return JSONResponse({"error": body}, status, error.headers if isinstance(error, HTTPException) else None)
+def response(error: Exception, path: str = "") -> JSONResponse:
+    """The clients of A2A and MCP want a code too: JSON-RPC's, or else the status."""
+    status, fault = explained(error)
+    body: dict[str, Any] = {"error": fault}
+    if path.rstrip("/") in ("/a2a", "/mcp"):
+        code = -32005 if status == 415 and path != "/mcp" else -32700 if status == 400 else -32600
+        body = {"jsonrpc": "2.0", "id": None, "error": {"code": code if status < 500 else -32603, **fault}}
+    elif path.startswith("/a2a/"):
+        body = {"error": {"code": status, **fault}}
+    return JSONResponse(body, status, error.headers if isinstance(error, HTTPException) else None)
 
 
 def install(app: FastAPI) -> None:

@@ -26,7 +26,9 @@ Authenticate = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 LOCAL = Caller("local", admin=True)
 BODY_SECONDS = 60
 _MAX_TRACKED = 50_000
-_STREAMS = ("/watch", "/stream", "/ag-ui")
+CARD = "/.well-known/agent-card.json"
+_STREAMS = re.compile(r"/(watch|stream|ag-ui)$|^/(a2a|mcp)(/|$)")
+"""A2A and MCP say in the body whether a request is a stream, so each of theirs counts as one while it lasts."""
 _PROXIED = ("forwarded", "x-forwarded-for", "x-real-ip")
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data", "text/plain")
 """What a page may post to another site without asking it first."""
@@ -114,19 +116,19 @@ class Gate:
                 raise
             # It was the verb that was cancelled, and not this request.
             stopping = Refused(503, "The server is stopping. A turn that had begun goes on when a server is back.")
-            await response(stopping)(scope, receive, send_with_headers)
+            await response(stopping, _path(scope))(scope, receive, send_with_headers)
         except Exception as error:
             if started:
                 raise
-            await response(error)(scope, receive, send_with_headers)
+            await response(error, _path(scope))(scope, receive, send_with_headers)
         return None
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         self._check_host(request)
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        path = _path(scope)
         # Listed by what is open, so that no spelling of a path can lead around the checks.
-        if path in ("", "/", "/openapi.json") or path.startswith("/console/"):
+        if path in ("", "/", "/openapi.json", CARD) or path.startswith("/console/"):
             return await self.app(scope, receive, send)
         self._check_origin(request)
         caller = scope["segue.caller"] = await self._caller(Request(scope))
@@ -136,7 +138,7 @@ class Gate:
         async def replay() -> Message:
             return first.pop() if first else await receive()
 
-        with self._counted(caller.name, path.endswith(_STREAMS)):
+        with self._counted(caller.name, bool(_STREAMS.search(path))):
             return await self.app(scope, replay, send)
 
     def _check_host(self, request: Request) -> None:
@@ -213,9 +215,13 @@ class Gate:
         except TimeoutError:
             raise Refused(408, f"The body did not arrive within {BODY_SECONDS} s. Send it again.") from None
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if kind in _FORMS or (body and kind != "application/json"):
+        if kind in _FORMS or (body and kind not in ("application/json", "application/a2a+json")):
             raise Refused(415, "The body must be JSON, sent with 'Content-Type: application/json'.")
         return _checked_json(bytes(body).removeprefix(b"\xef\xbb\xbf")) if body else b""
+
+
+def _path(scope: Scope) -> str:
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
 def _checked_json(body: bytes) -> bytes:

@@ -41,8 +41,8 @@ async def sending(stream: Stream) -> Live:
 
 
 async def deciding(chat: Conversation, pause: str, verb: Coroutine[Any, Any, Turn], by: str) -> Live:
-    """Only a send streams by itself, so a decision is watched, from its own event on."""
-    cursor, begun = await core_of(chat).store.head(chat.id), False
+    """Only a send streams by itself, so a decision is watched, from its own event on. With no `pause`, all is."""
+    cursor, begun = await core_of(chat).store.head(chat.id), not pause
     async with aclosing(chat.watch(after=cursor, deltas=True)) as events:
         step = asyncio.ensure_future(anext(events))  # made first, so that the watch hears the verb's first words
         task = core_of(chat).journals.spawn(settled(verb))

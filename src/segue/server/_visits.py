@@ -1,0 +1,190 @@
+"""A conversation as its user knows it: what they said, what they were told, and what waits for them.
+
+A2A and MCP read the journal through this alone, so they hold nothing between requests and show nothing else.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from .._kernel import events as ev
+from .._kernel.apply import fold
+from .._kernel.content import Content, Media
+from .._kernel.errors import InvalidInput, NotFound, StoreError
+from .._kernel.frames import State, TurnState
+from .._kernel.pauses import Pause
+from .._kernel.rules import left_running, on_message
+from .._kernel.transcript import Line, lines
+from .._runtime.runtime import core_of
+from .._runtime.turn import Turn
+from . import _showing as show
+from ._access import Desk, minted
+from ._running import settled
+
+MAX_NAME = 160
+FAILED = "The agent could not go on. Its operator can see why."
+_FOR_A_REVIEWER = "This waits for a reviewer."
+Verb = Coroutine[Any, Any, Turn]
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A message's turn. If that leaves background tasks at work, the turns that their reports wake take its place."""
+
+    cause: int
+    turn: TurnState
+    busy: bool = False
+    """More is to come of its background tasks."""
+    cancelled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """A line of the transcript. A message has its `key`, and any other line the `exchange` that it followed."""
+
+    line: Line
+    key: str = ""
+    exchange: Exchange | None = None
+
+
+class Visit:
+    """`name` is the caller's own for the conversation. Its id is made from the two, so no name reaches another's."""
+
+    def __init__(self, desk: Desk, name: str) -> None:
+        if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+            raise InvalidInput(f"a conversation's name must be one line of 1 to {MAX_NAME} characters.")
+        self.desk, self.name = desk, name
+        self.chat = desk.chat(minted(desk.caller.name, name))
+        self.state = State()
+        self.said: list[Said] = []
+        self.exchanges: list[Exchange] = []
+
+    async def read(self) -> Self:
+        await self.desk.speaker(self.chat.id)
+        for event in await self.chat.events(after=self.state.seq):
+            self._take(event)
+        return self
+
+    def _take(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Erased | ev.Redacted):
+            self.state, self.said, self.exchanges = State(), [], []
+        if isinstance(event, ev.Erased):
+            self.state.seq = event.seq
+            return
+        state, latest, before = self.state, self.latest, self.state.turn
+        fold([event], state)
+        if state.turn is not None and state.turn is not before:
+            if latest is None or not getattr(event, "woken", False):
+                self.exchanges.append(Exchange(state.turn.cause, state.turn))
+                if latest is not None:
+                    latest.busy = False
+            elif latest.busy:
+                latest.turn = state.turn
+        if (latest := self.latest) is not None and latest.turn is state.turn:
+            latest.busy = bool(state.root.working or state.waking) and (latest.busy or latest.turn.end is None)
+            latest.cancelled |= isinstance(event, ev.Recalled) and latest.turn.status == "done"
+        for line in lines(state, event.seq - 1):
+            self.said.append(Said(line, event.key) if isinstance(event, ev.Received) else Said(line, "", latest))
+
+    async def follow(self, verb: Verb | None, until: Callable[[], bool]) -> AsyncGenerator[ev.Event, None]:
+        """Each new event, until `verb` has returned and `until` holds. The verb goes on if the reader walks away."""
+        async with aclosing(self.chat.watch(after=self.state.seq, deltas=True)) as events:
+            step = asyncio.ensure_future(anext(events))  # made first, so that the watch hears the verb's first words
+            task, last = None if verb is None else core_of(self.chat).journals.spawn(settled(verb)), 0
+            try:
+                while task is not None or self.state.seq < last or not until():
+                    await asyncio.wait([step, task] if task else [step], return_when=asyncio.FIRST_COMPLETED)
+                    if task is not None and task.done():
+                        last, task = task.result().seq, None
+                    elif step.done():
+                        event, step = step.result(), asyncio.ensure_future(anext(events))
+                        if isinstance(event, ev.Erased | ev.Redacted):
+                            raise NotFound("the conversation was erased.")
+                        if event.seq:
+                            self._take(event)
+                        yield event
+            finally:
+                step.cancel()
+                await asyncio.wait([step])
+
+    @property
+    def latest(self) -> Exchange | None:
+        return self.exchanges[-1] if self.exchanges else None
+
+    def exchange_of(self, key: str) -> Exchange | None:
+        """None while the message waits for its turn."""
+        _, seq = self.state.keys.get(key, ("", 0))
+        if not seq or any(message.seq == seq for message in self.state.inbox):
+            return None
+        return next((each for each in reversed(self.exchanges) if each.cause <= seq), None)
+
+    def status(self, exchange: Exchange | None) -> ev.Status:
+        """Whatever has a pause, or waits behind one, is paused."""
+        status = exchange.turn.status if exchange else "running"
+        if exchange is not None and status == "done":
+            status = "running" if exchange.busy else "cancelled" if exchange.cancelled else "done"
+        if status not in ("running", "paused"):
+            return status
+        return "paused" if self.state.pauses else "stopped" if self.state.parked else "running"
+
+    def is_over(self, exchange: Exchange | None) -> bool:
+        return self.status(exchange) not in ("running", "paused")
+
+    def rests(self, exchange: Exchange | None) -> bool:
+        """Whether nothing more comes of it until somebody acts."""
+        state = self.state
+        return self.is_over(exchange) or state.parked or state.status == "paused" or not left_running(state)
+
+    @property
+    def pauses(self) -> list[Pause]:
+        """The user's own. Doubts and held pauses are a reviewer's, and are not shown whatever the caller's rights."""
+        return [pause for pause in self.state.pending if not pause.hold and pause.kind != "in_doubt"]
+
+    def own(self, id: object) -> Pause | None:
+        return next((pause for pause in self.pauses if pause.id == id), None)
+
+    def verbs(self, pause: Pause) -> list[str]:
+        return self.desk.verbs(self.desk.caller.name, pause)
+
+    def may_settle(self, pause: Pause) -> bool:
+        return self.verbs(pause) != ["reject"] and self.desk.caller.name not in pause.approved_by
+
+    def described(self, pause: Pause) -> dict[str, Any]:
+        shown: dict[str, Any] = {"id": pause.id, "kind": pause.kind, "text": self.asks(pause)}
+        if pause.kind != "question":
+            shown |= {"tool": pause.tool, "arguments": pause.arguments}
+        return {**shown, "verbs": self.verbs(pause), "schema": pause.schema}
+
+    def asks(self, pause: Pause) -> str:
+        if pause.kind == "question":
+            return show.reason(self.desk, pause)
+        needs = "needs approval to run with" if pause.kind == "approval" else "waits for its result for"
+        return f"{pause.tool} {needs} {show.encoded(pause.arguments).decode()}."
+
+    def waiting(self) -> str:
+        """What a paused turn waits for, in words."""
+        others = sum(map(self.may_settle, self.pauses)) < len(self.state.pending)
+        return "\n".join([*map(self.asks, self.pauses), *[_FOR_A_REVIEWER] * others])
+
+    def reply(self, content: Content, key: str) -> Verb:
+        """A message. If it meets one question, it is the answer, even where `send` would withdraw a flow's."""
+        by, (_, withdrawn) = self.desk.caller.name, on_message(self.state, self.state.seq)
+        only = self.own(withdrawn[0]) if len(withdrawn) == 1 and key not in self.state.keys else None
+        if only is not None and only.kind == "question":
+            return self.chat.answer(only.id, content, by=by)
+        return self.chat.send(content, key=key, by=by)
+
+    async def loaded(self, content: Content) -> Content:
+        """`content` with its attachments' bytes."""
+        if isinstance(content, str):
+            return content
+        digests = [part.digest for part in content if isinstance(part, Media)]
+        blobs = await core_of(self.chat).store.blobs(self.chat.id, digests)
+        if any(digest not in blobs or sha256(blobs[digest]).hexdigest() != digest for digest in digests):
+            raise StoreError(f"a file of {self.chat.id!r} does not match its digest. Run `segue verify` on it.")
+        return tuple(replace(part, data=blobs[part.digest]) if isinstance(part, Media) else part for part in content)
