@@ -14,8 +14,10 @@ from .._stores.protocol import Store
 from .session import read_checked
 
 BACKLOG = 4096
-PAGE = 256
+PAGE, PAGE_BYTES = 256, 2**20
+"""What one reader may hold of the store, or of what was pushed, at a time. A page always has one record."""
 POLL_SECONDS = 5.0
+Batch = Sequence[Record | Delta]
 
 
 class Feed:
@@ -24,7 +26,7 @@ class Feed:
         self.cursor = after
         """The last event that was read. None until the first records say where this reader starts."""
         self._hash: bytes | None = None
-        self._known = 0
+        self._known = self._bytes = 0
         self._items: deque[Record | Delta | int] = deque(maxlen=BACKLOG)
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Future[None] | None = None
@@ -33,6 +35,12 @@ class Feed:
         if self.cursor is None:
             self.cursor = records[0].seq - 1
         self._known = records[-1].seq
+        self._bytes += sum(len(record.body or b"") for record in records)
+        if self._bytes > PAGE_BYTES:  # The last record stays, so that the reader sees the gap and fills it.
+            skips = [item for item in self._items.copy() if isinstance(item, int)]
+            self._items.clear()
+            self._items += skips
+            self._bytes, records = 0, records[-1:]
         self._items += records
         self.wake()
 
@@ -56,61 +64,70 @@ class Feed:
 
     async def _page(self, count: int) -> Sequence[Record]:
         """The next records. The last one is read again, since a deleted conversation's id can be used for another."""
-        if not self.cursor:
-            return await read_checked(self._store, self._trust, self._id, 0, count)
-        records = await read_checked(self._store, self._trust, self._id, self.cursor - 1, count + 1)
-        found = records[0].hash if records else None
-        if self._hash not in (None, found):
-            raise NotFound(f"conversation {self._id!r} was deleted. To follow a new one with its id, watch from 0.")
-        self._hash = found
-        return records[1:]
+        assert self.cursor is not None
+        if self.cursor:
+            found = next((record.hash for record in await self._store.read(self._id, self.cursor - 1, 1)), None)
+            if self._hash not in (None, found):
+                raise NotFound(f"conversation {self._id!r} was deleted. To follow a new one with its id, watch from 0.")
+            self._hash = found
+        return await read_checked(self._store, self._trust, self._id, self.cursor, count, PAGE_BYTES) if count else ()
 
-    def _take(self, record: Record) -> Event:
-        self.cursor, self._hash = record.seq, record.hash
-        return decode(record, self._id)
-
-    async def _stored(self, until: int | None) -> AsyncIterator[Event]:
+    async def _stored(self, until: int | None) -> AsyncIterator[Batch]:
         while self.cursor is not None and (until is None or self.cursor < until):
-            count = PAGE if until is None else min(PAGE, until - self.cursor)
-            records = await self._page(count)
-            for record in records:
-                yield self._take(record)
-            if len(records) < count:
+            if not (records := await self._page(PAGE if until is None else min(PAGE, until - self.cursor))):
                 return
+            self.cursor, self._hash = records[-1].seq, records[-1].hash
+            yield records
 
-    async def follow(self, verb: "asyncio.Future[Any] | None") -> AsyncIterator[Event]:
+    async def _pushed(self) -> AsyncIterator[Batch]:
+        items, self._bytes = self._items, 0
+        batch: list[Record | Delta] = []
+        while items:
+            item = items.popleft()
+            if isinstance(item, Delta):
+                batch.append(item)
+                continue
+            assert self.cursor is not None
+            if isinstance(item, int):
+                if item > self.cursor:
+                    self.cursor, self._hash = item, None
+            else:
+                if item.seq > self.cursor + 1:
+                    yield batch
+                    batch = []
+                    async for page in self._stored(item.seq - 1):
+                        yield page
+                if item.seq > self.cursor:
+                    self.cursor, self._hash = item.seq, item.hash
+                    batch.append(item)
+                elif item.seq == 1:  # read from the store already, or the start of another conversation
+                    await self._page(0)
+        yield batch
+
+    async def batches(self, verb: "asyncio.Future[Any] | None") -> AsyncIterator[Batch]:
         """What `verb` does, until it ends; or with None, whatever anybody does, for ever."""
-        items, stale = self._items, verb is None
+        stale = verb is None
         if verb is not None:
             verb.add_done_callback(self.wake)
         while True:
-            while items:
-                item = items.popleft()
-                if isinstance(item, Delta):
-                    yield item
-                    continue
-                assert self.cursor is not None
-                if isinstance(item, int):
-                    if item > self.cursor:
-                        self.cursor, self._hash = item, None
-                    continue
-                if item.seq > self.cursor + 1:
-                    async for event in self._stored(item.seq - 1):
-                        yield event
-                if item.seq > self.cursor:
-                    yield self._take(item)
-                elif item.seq == 1:  # read from the store already, or the start of another conversation
-                    await self._page(1)
-            if verb is not None and verb.done():
-                async for event in self._stored(self._known):
-                    yield event
-                return
-            if stale:
+            while self._items:
+                async for batch in self._pushed():
+                    if batch:
+                        yield batch
+            done = verb is not None and verb.done()
+            if done or stale:
                 stale = False
-                async for event in self._stored(None):
-                    yield event
+                async for batch in self._stored(self._known if done else None):
+                    yield batch
+                if done:
+                    return
             else:
                 stale = await self._sleep(watching=verb is None)
+
+    async def follow(self, verb: "asyncio.Future[Any] | None") -> AsyncIterator[Event]:
+        async for batch in self.batches(verb):
+            for item in batch:
+                yield event_of(item, self._id)
 
     async def _sleep(self, watching: bool) -> bool:
         """Wait for a push, or for another writer. True if the store may hold something new."""
@@ -129,4 +146,8 @@ class Feed:
         if other.cancelled():
             return False
         other.result()
-        return True
+        return not self._items  # What was pushed comes first, and the next wait finds anything that it lacks.
+
+
+def event_of(item: Record | Delta, id: str) -> Event:
+    return item if isinstance(item, Delta) else decode(item, id)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Coroutine, Sequence
 from time import monotonic
 from typing import Any, Self, TypeVar
 
@@ -14,7 +14,7 @@ from .._kernel.errors import StoreError
 from .._kernel.events import Opened
 from .._stores.common import Outage, call_on, forkable
 from .._stores.protocol import Query, Store, Summary
-from .feed import Feed
+from .feed import Batch, Feed
 from .mailbox import Mailbox
 from .observers import Observer, Observers
 from .session import PAGE, Session, Sessions, caught_up, read_checked
@@ -70,11 +70,25 @@ class Journals:
         finally:
             self.sessions.put(session)
 
-    async def records(self, id: str, after: int = 0, limit: int | None = None) -> Sequence[Record]:
-        return await read_checked(self.store, self.trust, id, after, limit)
+    async def records(
+        self, id: str, after: int = 0, limit: int | None = None, max_bytes: int | None = None
+    ) -> Sequence[Record]:
+        return await read_checked(self.store, self.trust, id, after, limit, max_bytes)
 
     def feed(self, id: str, after: int | None = None) -> Feed:
         return Feed(self.store, self.trust, id, after)
+
+    async def watch(self, id: str, after: int, deltas: bool) -> AsyncGenerator[Batch, None]:
+        """All that is stored after `after`, and then whatever anybody adds. With `deltas`, text as it arrives too."""
+        watchers, feed = self.watchers, self.feed(id, after)
+        if deltas:
+            watchers[id] = (*watchers.get(id, ()), feed)
+        try:
+            async for batch in feed.batches(None):
+                yield batch
+        finally:
+            if others := tuple(other for other in watchers.pop(id, ()) if other is not feed):
+                watchers[id] = others
 
     async def scan(self, query: Query) -> AsyncIterator[Summary]:
         while rows := await self.store.summaries(replace(query, limit=500)):

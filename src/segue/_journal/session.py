@@ -75,10 +75,17 @@ async def caught_up(store: Store, session: Session) -> Session:
             return session
 
 
-async def read_checked(store: Store, trust: Trust, id: str, after: int, limit: int | None) -> Sequence[Record]:
-    """Some of a journal's records, each checked against the one before it. The first says what kind of chain it is."""
+async def read_checked(
+    store: Store, trust: Trust, id: str, after: int, limit: int | None, max_bytes: int | None = None
+) -> Sequence[Record]:
+    """Some of a journal's records, each checked against the one before it. The first says what kind of chain it is.
+
+    With `max_bytes` a short page is not the end of the journal. Only an empty one is.
+    """
     chain = Chain(id, trust)
-    records = await store.read(id, max(after - 1, 0), None if limit is None else limit + bool(after))
+    records = await store.read(id, max(after - 1, 0), None if limit is None else limit + bool(after), max_bytes)
+    if after and max_bytes and len(records) == 1:  # The record before the page may have filled it.
+        records = [*records, *await store.read(id, after, 1)]
     if after and len(records) > 1:
         for first in await store.read(id, 0, 1):
             chain.follow(first)

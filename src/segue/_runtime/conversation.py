@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from .._journal.feed import event_of
 from .._journal.mailbox import reply
 from .._journal.salts import new_id
 from .._kernel.budget import Budget, overlay
@@ -244,15 +245,10 @@ class Conversation:
         It raises `NotFound` once the conversation has been deleted.
         With `deltas`, text is streamed too, for turns that begin later in this runtime.
         """
-        watchers, feed = self._core.journals.watchers, self._core.journals.feed(self.id, _count(after or 0, "after"))
-        if deltas:
-            watchers[self.id] = (*watchers.get(self.id, ()), feed)
-        try:
-            async for event in feed.follow(None):
-                yield event
-        finally:
-            if others := tuple(other for other in watchers.pop(self.id, ()) if other is not feed):
-                watchers[self.id] = others
+        async with aclosing(self._core.journals.watch(self.id, _count(after or 0, "after"), deltas)) as batches:
+            async for batch in batches:
+                for item in batch:
+                    yield event_of(item, self.id)
 
     async def fork(self, *, at: int | None = None, id: str | None = None) -> "Conversation":
         """A new conversation that shares this one's events up to the `seq` given, or all of them."""

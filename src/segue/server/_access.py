@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Request
 from msgspec.structs import replace
 
+from .._journal.feed import PAGE_BYTES
 from .._journal.salts import new_id
 from .._kernel.chain import Record
 from .._kernel.errors import NotFound, NotPending, StoreError
@@ -100,7 +101,7 @@ class Desk:
         return row
 
     async def records(self, id: str, after: int, limit: int) -> Sequence[Record]:
-        return await core_of(self.runtime).journals.records(id, after, limit)
+        return await core_of(self.runtime).journals.records(id, after, limit, PAGE_BYTES)
 
     async def own(self, id: str) -> Summary:
         """As `readable`, for the verbs that are the owner's alone."""

@@ -141,7 +141,7 @@ async def events(
             if size < PAGE_BYTES:
                 shown.append(show.event(desk, decode(record)))
                 size += len(record.body or b"")
-        if len(records) < CHUNK:
+        if not records:
             break
         await asyncio.sleep(0)
     return show.as_json({"events": shown, "more": await store.head(id) > after + len(shown)})
