@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from .._kernel import events as ev
@@ -310,9 +311,19 @@ class Tracker:
             self._models[event.frame] = span  # The next event says why it failed.
         elif span:
             span.facts |= {"answered_by": event.model, "finish": event.finish}
+            self._asides(span, event)
             calls = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in event.calls]
             status = "corrected" if event.correction else "done"
             self._end(span, status, text=event.text, calls=calls, correction=event.correction)
+
+    def _asides(self, span: Span, event: ev.Replied) -> None:
+        """What else happened in a model call: waits, failed attempts, and the provider's own tools."""
+        if event.waits:
+            span.facts["waited"] = round(sum(wait.seconds for wait in event.waits), 3)
+            span.facts["retries"] = sum(bool(wait.error) for wait in event.waits)
+            span.content["waits"] = to_builtins(event.waits)
+        if event.hosted or event.citations:
+            span.content |= {"hosted": to_builtins(event.hosted), "citations": to_builtins(event.citations)}
 
     def _on_summarized(self, event: ev.Summarized) -> None:
         self._end(self._answered(event, event.tokens), "done")

@@ -66,6 +66,17 @@ def compact(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def _asides(span: Span) -> list[str]:
+    """What came before a model's reply."""
+    said = span.content
+    waits = [
+        f"retried {wait['seconds']:g} s after {wait['error']}" if "error" in wait else f"queued {wait['seconds']:g} s"
+        for wait in said.get("waits", ())
+    ]
+    uses = [f"hosted {use['tool']} {compact(use.get('arguments', ''))}".strip() for use in said.get("hosted", ())]
+    return [*waits, *uses]
+
+
 def headline(span: Span) -> tuple[str, str]:
     """What a span is, and what was said in it. Neither is yet safe to show."""
     facts, said, name = span.facts, span.content, span.name
@@ -79,7 +90,9 @@ def headline(span: Span) -> tuple[str, str]:
         case "model":
             calls = ", ".join(call["name"] for call in said.get("calls", ()))
             parts = (_quoted(said.get("text")), calls and f"calls {calls}", said.get("correction"), said.get("error"))
-            return f"{'summary by' if facts['summary'] else 'model'} {facts.get('answered_by') or name}", _all(*parts)
+            return f"{'summary by' if facts['summary'] else 'model'} {facts.get('answered_by') or name}", _all(
+                *_asides(span), *parts
+            )
         case "tool":
             return f"tool {name}", _all(compact(said["arguments"] or ""), _gave(span))
         case "delegate":

@@ -97,6 +97,10 @@ def _replied(state: State, event: ev.Replied) -> None:
     seat.fresh = False
     frame.reply_start = len(frame.history)
     frame.history.append(Message("assistant", event.text, seat.agent, "", event.calls, opaque=event.opaque))
+    if event.hosted or event.citations:
+        frame.history[-1] = replace(frame.history[-1], hosted=event.hosted, citations=event.citations)
+        if state.turn is not None:
+            state.turn.citations = tuple(dict.fromkeys(state.turn.citations + event.citations))
     if event.text and frame.call is None and state.turn is not None:
         state.turn.said.append(event.text)
         state.told.append(event)

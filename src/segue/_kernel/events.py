@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from .budget import Budget
 from .content import Content, text_of
-from .messages import Opaque, Tokens, ToolCall
+from .messages import Citation, HostedUse, Opaque, Tokens, ToolCall, Wait
 from .pauses import Pause
 from .selection import Selection
 from .writes import Write
@@ -329,6 +329,9 @@ class Replied(Event):
     model: str = ""
     finish: str = "stop"
     correction: str = ""
+    hosted: tuple[HostedUse, ...] = ()
+    citations: tuple[Citation, ...] = ()
+    waits: tuple[Wait, ...] = ()
 
 
 class Summarized(Event):

@@ -18,7 +18,7 @@ from msgspec import field as fresh
 from .budget import Budget, Meter, Tally
 from .content import Content
 from .events import Cancelled, Decided, Ended, Event, Failed, Posted, Received, Settled, Status
-from .messages import CallKind, Message
+from .messages import CallKind, Citation, Message
 from .pauses import Pause
 from .selection import Window
 from .writes import Data, Write
@@ -367,6 +367,7 @@ class TurnState(Struct, eq=False):
     cancel: Cancelled | None = None
     rested: float = 0.0
     """The clock when it last paused."""
+    citations: tuple[Citation, ...] = ()
 
 
 _NO_LIMITS = Budget()

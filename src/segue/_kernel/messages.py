@@ -58,6 +58,30 @@ class Setback(Struct, frozen=True, tag="setback", gc=False):
     ran: tuple[ToolCall, ...] = ()
 
 
+class HostedUse(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One use of a tool that the provider ran, such as its web search."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+    result: str = ""
+
+
+class Citation(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A source that an answer rests on. A file has a `title` and no `url`."""
+
+    url: str = ""
+    title: str = ""
+    text: str = ""
+    """The words that were quoted from it, where the provider gives them."""
+
+
+class Wait(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Time for which a model call was held: by a rate limit, or after the failed attempt that `error` describes."""
+
+    seconds: float
+    error: str = ""
+
+
 class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     """One message. History holds each once, with its author; a view turns history into what one agent reads."""
 
@@ -82,6 +106,9 @@ class Message(Struct, frozen=True, omit_defaults=True, gc=False):
     """Set on the user's answer to `ask_user`: the question, as it was put to them."""
     _facts: Edit | Setback | None = None
     """What the runtime's own sentences in `content` say, for a reader that is no language model."""
+    hosted: tuple[HostedUse, ...] = ()
+    """What the provider's own tools did while this reply was written."""
+    citations: tuple[Citation, ...] = ()
 
     @property
     def text(self) -> str:

@@ -51,7 +51,7 @@ def spoken(messages: list[Message]) -> list[Message]:
 
 
 def without_results(messages: list[Message]) -> list[Message]:
-    return [message for message in spoken(messages) if message.role != "tool"]
+    return [replace(each, hosted=()) if each.hosted else each for each in spoken(messages) if each.role != "tool"]
 
 
 def paired(messages: Sequence[Message]) -> list[Message]:

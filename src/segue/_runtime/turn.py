@@ -12,6 +12,7 @@ from .._kernel.budget import Tally
 from .._kernel.decide import can_move
 from .._kernel.events import Status
 from .._kernel.frames import State, TaskStatus, TurnState, Usage
+from .._kernel.messages import Citation
 from .._kernel.pauses import Pause
 from .._kernel.writes import Draft, copied
 from .._team.values import from_content
@@ -46,6 +47,8 @@ class Turn:
     """The person who has claimed the floor."""
     tasks: list[TaskStatus] = field(default_factory=list)
     """The named workers, oldest first."""
+    citations: list[Citation] = field(default_factory=list)
+    """The sources that any agent's model cited in this turn, each once."""
 
 
 def _total(by_agent: dict[str, Tally]) -> Usage:
@@ -75,7 +78,7 @@ def report(session: Session, setup: Setup, own: bool = False) -> Turn:
         session.id, status, text, output, turn.said[:], stack[-1] if stack else "", stack,
         _pending(state) if state.pauses else [], Draft(root.data), _total(turn.usage), reason,
         state.seq, session.hash.hex(), (claim.operator or None) if claim else None,
-        _tasks(state) if root.listed else [],
+        _tasks(state) if root.listed else [], [*turn.citations],
     )  # fmt: skip
 
 

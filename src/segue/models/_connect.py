@@ -8,11 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._kernel.errors import AttachmentRefused, ContextTooLong, DefinitionError, ModelError
+from .._kernel.messages import Wait
 from ._families import EXAMPLE
 from ._limits import gate_for
 from ._model import Model, ModelLike
 from ._prices import at_price, total
-from ._protocol import Provider, Reply, Request, Wait
+from ._protocol import Provider, Reply, Request
 
 
 def connect(model: ModelLike, local: Mapping[str, Callable[[], Provider]] | None = None) -> Provider:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._kernel.messages import HostedUse
 from ._json import dump
-from ._protocol import HostedUse
 
 PREFIXES = ("openai", "anthropic", "gemini")
 MOST_CHARACTERS = 20_000

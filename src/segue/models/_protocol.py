@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct, field
 
-from .._kernel.messages import CallKind, Message, Opaque, Tokens
+from .._kernel.messages import CallKind, Citation, HostedUse, Message, Opaque, Tokens, Wait
 
 
 class Profile(Struct, frozen=True):
@@ -77,30 +77,6 @@ class RawCall(Struct, frozen=True, gc=False):
     arguments: str | dict[str, Any] | None = None
     confirm: bool = False
     """Ask for a person's approval before it runs."""
-
-
-class HostedUse(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One use of a tool that the provider ran, such as its web search."""
-
-    tool: str
-    arguments: dict[str, Any] = {}
-    result: str = ""
-
-
-class Citation(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A source that an answer rests on. A file has a `title` and no `url`."""
-
-    url: str = ""
-    title: str = ""
-    text: str = ""
-    """The words that were quoted from it, where the provider gives them."""
-
-
-class Wait(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Time for which a model call was held: by a rate limit, or after the failed attempt that `error` describes."""
-
-    seconds: float
-    error: str = ""
 
 
 class Reply(Struct, frozen=True, gc=False):

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from .._kernel.messages import Tokens
+from .._kernel.messages import Citation, HostedUse, Tokens
 from ._faults import Fault
 from ._json import dump, load
-from ._protocol import Citation, HostedUse, RawCall
+from ._protocol import RawCall
 from ._quirks import Quirks
 
 Json = dict[str, Any]

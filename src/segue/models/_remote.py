@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from .._kernel.content import Media
 from .._kernel.errors import AttachmentRefused, ContextTooLong, ModelError
-from .._kernel.messages import Tokens
+from .._kernel.messages import Tokens, Wait
 from . import _hosted, _prices
 from ._address import ADDRESS, VENDORS, from_environment, ollama_host, parse
 from ._anthropic import Anthropic
@@ -28,7 +28,7 @@ from ._gemini import Gemini
 from ._json import dump, load
 from ._limits import gate_for
 from ._model import Model, split_name
-from ._protocol import Reply, Request, Wait
+from ._protocol import Reply, Request
 from ._quirks import quirks_of
 from ._reader import Result, log
 from ._reading import Reading

@@ -6,14 +6,14 @@ from typing import ClassVar
 
 from msgspec import Raw
 
-from .._kernel.messages import Message, Tokens
+from .._kernel.messages import Citation, HostedUse, Message, Tokens
 from ._api import EMPTY, Api, Transcript, laid_out, legal_name
 from ._chat import function_of, json_schema_of
 from ._faults import cut_off, refused
 from ._hosted import readable
 from ._json import dump, given
 from ._media import Piece
-from ._protocol import Citation, HostedUse, OutputSpec, Request, ToolSpec
+from ._protocol import OutputSpec, Request, ToolSpec
 from ._quirks import Quirks
 from ._reader import BREAK, GAP, Finish, Json, Reader, Result, count
 

@@ -32,6 +32,8 @@ def relay(message: Message, traffic: bool = True) -> str:
         return fence(author or "the user", message.tool if message.kind == "notice" else "said", text)
     if message.role == "assistant":
         blocks = [fence(author, "said", text)] if text else []
+        if message.hosted or message.citations:
+            blocks = _sourced(message, blocks, traffic)
         if traffic:
             calls = [call for call in message.calls if call.kind not in MOVES and call.kind != "question"]
             blocks += [fence(author, f"called {call.name}", encode(call.arguments).decode()) for call in calls]
@@ -43,6 +45,16 @@ def relay(message: Message, traffic: bool = True) -> str:
     if not traffic or message.kind == "move":
         return ""
     return fence(author, f"{'error from' if message.error else 'result of'} {message.tool}", text)
+
+
+def _sourced(message: Message, said: list[str], traffic: bool) -> list[str]:
+    """What was said, after what the provider's own tools did for it and before the sources that it cites."""
+    author, used = message.author, []
+    for use in message.hosted if traffic else ():
+        used.append(fence(author, f"called {use.tool}", encode(use.arguments).decode()))
+        used += [fence(author, f"result of {use.tool}", use.result)] if use.result else []
+    sources = "\n".join(dict.fromkeys(f"{each.title} {each.url}".strip() for each in message.citations))
+    return [*used, *said, *([fence(author, "cited", sources)] if sources else [])]
 
 
 def _left_out(part: Media) -> Text:

@@ -124,7 +124,9 @@ async def take_reply(
     output: OutputType | None,
     last: bool,
 ) -> None:
-    event = ev.Replied(reply.text, tokens=reply.tokens, model=reply.model, finish=reply.finish)
+    event = ev.Replied(
+        reply.text, (), reply.tokens, None, reply.model, reply.finish, "", reply.hosted, reply.citations, reply.waits
+    )
     if reply.opaque is not None and not last:
         event.opaque = Opaque(reply.opaque.source, plain(reply.opaque.data, "the provider's opaque data"))
     objection: Objection | None
@@ -228,7 +230,7 @@ def _take_calls(
 
 
 async def _guarded_reply(run: Run, frame: Frame, member: Member, event: ev.Replied, output: OutputType | None) -> None:
-    unsaid = ev.Replied(tokens=event.tokens, model=event.model)
+    unsaid = ev.Replied(tokens=event.tokens, model=event.model, hosted=event.hosted, waits=event.waits)
     try:
         content, ruling = await screen(run, member.guards["output"], frame, event.text, final=not event.calls)
     except Exception:
@@ -243,7 +245,8 @@ async def _guarded_reply(run: Run, frame: Frame, member: Member, event: ev.Repli
         return
     if ruling.verdict == "rewrite":
         run.emit(frame, ruling)
-        event.text, event.opaque = text_of(content), None
+        # A citation quotes for the words that the guard has taken away.
+        event.text, event.opaque, event.citations = text_of(content), None, ()
         typed = output is not None and not output.optional and not event.calls
         if (typed and output is not None and output.problem(content)) or not (event.text or event.calls):
             run.emit(frame, unsaid)

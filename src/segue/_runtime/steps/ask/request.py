@@ -88,7 +88,12 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
     if refusal is not None:
         await _answer_refusal(run, frame, member, request, refusal, compacted)
     elif frame.steered:
-        run.emit(frame, ev.Replied(tokens=reply.tokens, model=reply.model, finish=SET_ASIDE))
+        run.emit(
+            frame,
+            ev.Replied(
+                tokens=reply.tokens, model=reply.model, finish=SET_ASIDE, hosted=reply.hosted, waits=reply.waits
+            ),
+        )
     else:
         await take_reply(run, frame, member, offer, request, reply, output, last)
 
