@@ -66,7 +66,7 @@ def test_whoever_loses_a_race_is_told_and_keeps_what_they_typed(api, visit):
     press(erik, "Approve as edited")
     expect(erik.locator(".settled dd")).to_have_text(["5", "4"])
     press(dana, "Reject")
-    expect(dana.get_by_role("alert")).to_contain_text("erik approved refund, edited first. Your decision was not")
+    expect(dana.get_by_role("alert")).to_contain_text("first: erik approved refund, edited. Your decision was not")
     for page in dana, fay:
         expect(page.get_by_role("alert")).to_contain_text("What you typed is kept")
         expect(page.get_by_label("Reason")).to_have_value("the receipt is forged")

@@ -52,6 +52,6 @@ def test_a_forks_pause_says_so_and_leads_to_the_original(api, visit):
     api.ask(f"conversations/{id}/fork", {})
     api.decide(id)
     page = visit("dana.review", "/inbox")
-    expect(page.locator(".card")).to_contain_text("This is a fork")
+    expect(page.locator(".card")).to_contain_text("This is in a fork")
     page.get_by_role("link", name="the original").click()
     expect(page.locator(".settled")).to_contain_text("erik approved refund")

@@ -17,7 +17,7 @@ export class Cards {
   #open(place) {
     const closed = this.journal.closings.get(place);
     // The row may lag behind the journal. But a doubt outlasts a cancel, and a fork asks again.
-    if (closed && closed.kind !== "cancelled" && closed.seq > this.journal.forkedAt) return null;
+    if (closed && ["decided", "received"].includes(closed.kind) && closed.seq > this.journal.forkedAt) return null;
     return this.session.row?.pending.find((pause) => placeOf(pause.id) === place);
   }
 

@@ -185,13 +185,14 @@ export class Journal {
     // A flow that is tried again gets the result of a step that had its effect, and nothing starts.
     const reused = call?.step && call.seq === call.made && (!event.error || event.ran || event.unknown);
     this.#update(event.call, { state: event.error ? "error" : "done", result: event, reused, ...(reused && { seq: event.seq }) });
+    if (call?.paused && this.#waiting.delete(call.paused)) this.closings.set(call.paused, event);
     if (!event.frame && filesOf(event.content).length) this.#push("result", event, { event });
   }
 
   _paused(event) {
     this.#waiting.add(event.seq);
     this.#push("pause", event, { pause: event.pause });
-    this.#update(event.call, { state: "paused", seq: event.seq });
+    this.#update(event.call, { state: "paused", seq: event.seq, paused: event.seq });
   }
 
   _decided(event) {

@@ -13,7 +13,7 @@ const KINDS = {
   in_doubt: { title: "Outcome unknown", icon: "alert", does: " was running ", did: " was running " },
 };
 const VERDICTS = { approve: "approved", reject: "rejected", answer: "answered" };
-const ICONS = { rejected: "cross", withdrawn: "cross", cancelled: "cross" };
+const ICONS = { rejected: "cross", withdrawn: "cross", cancelled: "cross", settled: "cross" };
 
 export class PauseCard {
   /** The event that closed it. */
@@ -39,9 +39,8 @@ export class PauseCard {
       {},
       header,
       h("p.who", {}, h("bdi", {}, exact(pause.path.join(" › "))), does, isCall && h("code", {}, exact(pause.tool))),
-      pause.fork && h("p.forked", {}, icon("fork"),
-        h("span", {}, "This is a fork. The same thing may have been decided in ", h("a", { href: linkTo(pause.fork) }, "the original"), ".")),
       pause.reason && passage("p.reason", pause.reason),
+      pause.fork && h("p.forked", {}, icon("fork"), h("span", {}, "This is in a fork. See what was decided in ", h("a", { href: linkTo(pause.fork) }, "the original"), ".")),
       story,
       isCall && Object.keys(pause.arguments).length > 0 && fields(Object.entries(pause.arguments)),
       pause.deadline && h("p.muted.deadline", {}, `It counts as rejected after ${moment(pause.deadline)}.`),
@@ -65,7 +64,7 @@ export class PauseCard {
       const story = await get(this.#path());
       if (!this.#story) fill(this.#parts.story, this.#told(story));
       this.#story = story;
-      if (!story.open) [this.isOpen, this.closed] = [false, story.closed];
+      if (!story.open) [this.isOpen, this.closed] = [false, story.closed ?? { kind: "settled", seq: 0 }];
     } catch (error) {
       if (error.status === 404) this.#erase();
       else if (!this.#story) fill(this.#parts.story, problem(error.message));
@@ -140,6 +139,6 @@ export class PauseCard {
   #bypassed(lost) {
     const kept = this.decisions.hasText ? " What you typed is kept above, and was not sent." : "";
     const first = visible(sentenceOf(this.closed, this.pause.tool));
-    return (lost || kept) && problem(`${first} first.${lost ? " Your decision was not recorded." : ""}${kept}`);
+    return (lost || kept) && problem(`This was settled first: ${first}.${lost ? " Your decision was not recorded." : ""}${kept}`);
   }
 }
