@@ -148,6 +148,18 @@ async def test_a_stream_ends_at_a_pause_and_a_subscriber_hears_the_rest(web):
     assert states == [WAITING, WORKING, DONE]
 
 
+async def test_a_task_goes_on_when_its_reader_leaves(web, tmp_path, caplog):
+    given = message(f'linger {{"until": "{tmp_path}/flag"}}')
+    request = wire.SendMessageRequest(message=given)
+    async with peer(web.url, "bob", streaming=True) as bob, aclosing(bob.client.send_message(request)) as heard:
+        task = (await anext(heard)).task
+    async with peer(web.url, "bob") as bob:
+        assert (await bob.get(task)).status.state == WORKING
+        (tmp_path / "flag").touch()
+        assert answer((await bob.send(given))[0].task) == "desk: it appeared"
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
 async def test_files_go_in_and_come_out_and_no_address_is_fetched():
     @flow
     async def printer(ctx, request: str):

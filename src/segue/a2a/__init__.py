@@ -6,3 +6,5 @@ from .._kernel.errors import MissingExtra
 
 if find_spec("a2a") is None:
     raise MissingExtra("A2A", "a2a")
+
+__all__: list[str] = []

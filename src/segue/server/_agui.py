@@ -22,9 +22,10 @@ from ._access import Desk, TheDesk, is_minted, minted
 from ._agui_events import Translator, awaited, key_of
 from ._decisions import Step, decision, refusal
 from ._errors import explained
-from ._running import Live, deciding, sending, settled
+from ._running import Live, sending, settled
 from ._schemas import attached
 from ._streaming import DESCRIBED, EventStream, Frames
+from ._watching import watched
 
 router = APIRouter(tags=["ag-ui"])
 
@@ -72,7 +73,7 @@ async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.Eve
         # A turn that ran on for this message's sake must not lose it if the client goes away.
         return await (chat.status() if send is None else chat.send(content, **send.keywords))
 
-    return deciding(chat, "", take_all(), by) if steps or send is None else sending(send())
+    return watched(chat, now.seq, take_all()) if steps or send is None else sending(send())
 
 
 async def _results(desk: Desk, id: str, run: ui.RunAgentInput, pauses: dict[str, Pause]) -> list[Step]:

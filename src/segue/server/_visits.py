@@ -3,7 +3,6 @@
 A2A and MCP read the journal through this alone, so they hold nothing between requests and show nothing else.
 """
 
-import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from . import _showing as show
 from ._access import Desk, minted
-from ._running import settled
+from ._watching import watched
 
 MAX_NAME = 160
 FAILED = "The agent could not go on. Its operator can see why."
@@ -93,24 +92,14 @@ class Visit:
 
     async def follow(self, verb: Verb | None, until: Callable[[], bool]) -> AsyncGenerator[ev.Event, None]:
         """Each new event, until `verb` has returned and `until` holds. The verb goes on if the reader walks away."""
-        async with aclosing(self.chat.watch(after=self.state.seq, deltas=True)) as events:
-            step = asyncio.ensure_future(anext(events))  # made first, so that the watch hears the verb's first words
-            task, last = None if verb is None else core_of(self.chat).journals.spawn(settled(verb)), 0
-            try:
-                while task is not None or self.state.seq < last or not until():
-                    await asyncio.wait([step, task] if task else [step], return_when=asyncio.FIRST_COMPLETED)
-                    if task is not None and task.done():
-                        last, task = task.result().seq, None
-                    elif step.done():
-                        event, step = step.result(), asyncio.ensure_future(anext(events))
-                        if isinstance(event, ev.Erased | ev.Redacted):
-                            raise NotFound("the conversation was erased.")
-                        if event.seq:
-                            self._take(event)
-                        yield event
-            finally:
-                step.cancel()
-                await asyncio.wait([step])
+        async with aclosing(watched(self.chat, self.state.seq, verb, until)) as live:
+            async for item in live:
+                if isinstance(item, ev.Erased | ev.Redacted):
+                    raise NotFound("the conversation was erased.")
+                if isinstance(item, ev.Event):
+                    if item.seq:
+                        self._take(item)
+                    yield item
 
     @property
     def latest(self) -> Exchange | None:
