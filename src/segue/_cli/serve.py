@@ -44,6 +44,10 @@ TokensFile = Annotated[
     ),
 ]  # fmt: skip
 Auth = Annotated[str | None, _option("--auth", "MODULE:NAME", "A function from a request to a Caller.", _ACCESS)]
+SelfApproval = Annotated[
+    bool,
+    typer.Option(help="Let a reviewer settle what is held in a conversation of their own.", rich_help_panel=_ACCESS),
+]
 Hosts = Annotated[list[str] | None, _option("--allow-host", "NAME", "A name that the server is reached by.", _ACCESS)]
 Origins = Annotated[list[str] | None, _option("--allow-origin", "URL", "A site whose pages may call it.", _ACCESS)]
 MaxBody = Annotated[
@@ -66,6 +70,7 @@ def serve(
     console: Console = True,
     tokens: TokensFile = None,
     auth: Auth = None,
+    self_approval: SelfApproval = True,
     allow_host: Hosts = None,
     allow_origin: Origins = None,
     max_body: MaxBody = None,
@@ -96,6 +101,7 @@ def serve(
             hosts=[host, *(allow_host or ())],
             origins=allow_origin or (),
             limits=Limits(**{name: value for name, value in limits.items() if value is not None}),
+            self_approval=self_approval,
             console=console,
             openings=import_module(f"segue.examples.{app}").OPENINGS if app in NAMES else (),
             a2a=a2a,

@@ -55,7 +55,7 @@ def _entries(message: Any) -> Iterable[tuple[Any, str, Content, float | None]]:
         yield "note", item.get("name") or role, _content(item.get("content")), None
     elif role in _ROLES:
         content = _content(item.get("content") or item.get("refusal") or item.get("text"))
-        yield _ROLES[role], item.get("name") or item.get("author") or "", content, None
+        yield _ROLES[role], item.get("name") or item.get("author") or "", content, float(item.get("at") or 0) or None
         for call in item.get("tool_calls") or [item[key] for key in ("function_call",) if item.get(key)]:
             yield "note", "function_call", encode(call.get("function", call)).decode(), None
     else:

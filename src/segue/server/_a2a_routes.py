@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from .._team.team import Team
 from ._a2a import Handler
-from ._access import Desk
+from ._access import desk_of
 from ._gate import CARD
 
 _PATH = "/a2a"
@@ -22,7 +22,7 @@ _MODES = ["text/plain", "application/json", "*/*"]
 class _Calls(sdk.DefaultServerCallContextBuilder):
     def build(self, request: Request) -> ServerCallContext:
         call = super().build(request)
-        call.state["desk"] = Desk(request.app.state.runtime, request.scope["segue.caller"])
+        call.state["desk"] = desk_of(request.scope)
         return call
 
 

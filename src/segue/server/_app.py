@@ -12,7 +12,8 @@ from fastapi.security import HTTPBearer
 
 from .._kernel.errors import DefinitionError
 from .._runtime.runtime import Runtime
-from . import _agui, _errors, _inbox, _reading, _verbs
+from . import _agui, _errors, _inbox, _listing, _people, _reading, _verbs
+from ._access import confine
 from ._gate import Authenticate, Gate, Limits
 from ._offering import offer
 from ._schemas import Error
@@ -43,18 +44,21 @@ def create_app(
     openings: Sequence[str] = (),
     a2a: bool = False,
     mcp: bool = False,
+    self_approval: bool = True,
 ) -> FastAPI:
     """The API under `/v1` and the console at `/`, to serve or to mount. Its lifespan closes `runtime`.
 
     `authenticate` takes the request and gives a `Caller`, or None to refuse it. Without one, only this machine may
     call, and has every right. `hosts` are the names that the server is reached by, and `origins` the other sites whose
     pages may call it. `openings` are first messages that the console suggests. `a2a` and `mcp` also offer the team
-    by those protocols, at `/a2a` and `/mcp`.
+    by those protocols, at `/a2a` and `/mcp`. With `self_approval=False`, nobody reviews their own conversation.
     """
     if not isinstance(runtime, Runtime):
         raise DefinitionError(f"create_app takes a Runtime, not a {type(runtime).__name__}: Runtime(agent, model=...).")
     if any(isinstance(given, str) for given in (hosts, origins, openings)):
         raise DefinitionError("hosts=, origins= and openings= each take a list of strings.")
+    if not self_approval and authenticate is None:
+        raise DefinitionError("with no tokens or hook there is one caller, so self-approval cannot be forbidden.")
     origins = [_origin(origin) for origin in origins]
     for host in hosts:
         if not re.fullmatch(r"[\w.:\[\]-]+", host):
@@ -70,10 +74,13 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.runtime, app.state.upkeep, app.state.openings = runtime, upkeep, list(openings)
+    app.state.self_approval = self_approval
     app.state.limits = limits = limits or Limits()
     described = [Depends(HTTPBearer(auto_error=False))] if authenticate else []
-    api = APIRouter(prefix="/v1", dependencies=[Depends(upkeep.start), *described], responses=_REFUSALS)
-    for module in (_reading, _inbox, _verbs, _agui):
+    api = APIRouter(
+        prefix="/v1", dependencies=[Depends(upkeep.start), Depends(confine), *described], responses=_REFUSALS
+    )
+    for module in (_reading, _listing, _inbox, _verbs, _people, _agui):
         api.include_router(module.router)
     app.include_router(api)
     offer(app, a2a=a2a, mcp=mcp, signs_in=authenticate is not None, body_bytes=limits.body_bytes)

@@ -32,7 +32,7 @@ async def inbox(
     limit: Annotated[int, Query(ge=0, le=1000)] = 50,
 ) -> Response:
     """The open pauses that the caller may read: doubts first, and then the longest wait first."""
-    waiting = [(row, pause) for row in await _waiting(desk) for pause in row.pending]
+    waiting = [(row, pause) for row in await _waiting(desk) for pause in desk.pauses(row)]
     mine = [(row, pause) for row, pause in waiting if desk.verbs(row.owner, pause)]
     found = [
         (row, pause)
@@ -43,15 +43,17 @@ async def inbox(
     entries = []
     for listed, wanted in found[offset : offset + limit]:
         # The index only counts and orders. What is shown, and to whom, is the journal's word.
-        row = await desk.vouched(listed)
-        if row and (pause := next((pause for pause in row.pending if pause.id == wanted.id), None)):
-            about = {"conversation": row.id, "title": (await heading(desk, row))["title"], "owner": row.owner}
+        row = await desk.checked(listed)
+        if pause := next((pause for pause in desk.pauses(row) if pause.id == wanted.id), None):
+            title = (await heading(desk, row))["title"] if desk.reads(row) else ""
+            about = {"conversation": row.id, "title": title, "owner": row.owner}
             entries.append({**about, "pause": show.pause(desk, row.owner, pause)})
     return show.as_json({"entries": entries, "total": len(found), "actionable": len(mine)})
 
 
 async def _waiting(desk: Desk) -> list[protocol.Summary]:
-    query = protocol.Query(pending=True, owner=None if desk.reviews else desk.caller.name, limit=_ROWS)
+    owner = None if desk.is_staff or desk.caller.notify else desk.caller.name
+    query = protocol.Query(pending=True, owner=owner, limit=_ROWS)
     rows: list[protocol.Summary] = []
     while True:
         page = await core_of(desk.runtime).store.summaries(query)

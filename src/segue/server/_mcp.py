@@ -25,7 +25,7 @@ from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.pauses import Pause
 from .._runtime.runtime import Runtime, core_of
 from .._team.names import legal
-from ._access import Desk
+from ._access import Desk, desk_of
 from ._decisions import decision, refusal
 from ._errors import explained
 from ._schemas import Attachment, Body
@@ -57,7 +57,7 @@ class Endpoint:
         self.tool = wire.Tool(name=legal(root.name, "ask_"), description=about, input_schema=Ask.model_json_schema())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        desk = Desk(self.runtime, scope["segue.caller"])
+        desk = desk_of(scope)
 
         async def tools(call: Call, params: Any) -> wire.ListToolsResult:
             return wire.ListToolsResult(tools=[self.tool])

@@ -1,7 +1,6 @@
 """The routes that change nothing."""
 
 import asyncio
-import math
 from contextlib import aclosing
 from hashlib import sha256
 from typing import Annotated, Any
@@ -10,18 +9,17 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 
 from .._audit import graph, layout, step
 from .._kernel.codec import decode
-from .._kernel.errors import InvalidInput, NotFound, StoreError
-from .._kernel.events import Status
+from .._kernel.content import Media
+from .._kernel.errors import NotFound, StoreError
 from .._runtime.runtime import core_of
-from .._stores import protocol
-from .._team.inputs import MAX_ATTACHED, checked_name
+from .._team.inputs import MAX_ATTACHED
 from .._team.team import Team
 from . import _schemas as body
 from . import _showing as show
 from ._access import RIGHTS, Desk, Id, TheDesk
 from ._errors import Refused
 from ._gate import LOCAL
-from ._rows import CHUNK, heading, journal
+from ._rows import CHUNK, journal
 from ._streaming import DESCRIBED, EventStream, watching
 
 router = APIRouter(tags=["reading"])
@@ -33,8 +31,8 @@ After = Annotated[int, Query(ge=0, le=body.LAST_SEQ, description="Only events wh
 async def me(desk: TheDesk) -> body.Me:
     """Who the caller is, and their rights."""
     caller = desk.caller
-    rights = [right for right in RIGHTS if caller.admin or getattr(caller, right)]
-    return body.Me(name=caller.name, rights=rights, local=caller is LOCAL)
+    rights = [right for right in RIGHTS if desk.may(right)]
+    return body.Me(name=caller.name, rights=rights, confined=caller.confined, local=caller is LOCAL)
 
 
 @router.get("/limits")
@@ -67,53 +65,6 @@ def _drawn(team: Team) -> dict[str, Any]:
     return data
 
 
-@router.get("/conversations", response_model=body.Conversations)
-async def conversations(
-    desk: TheDesk,
-    status: Status | None = None,
-    owner: Annotated[str | None, Query(description="For reviewers. Others are shown their own alone.")] = None,
-    pending: Annotated[bool, Query(description="Only those that wait for a person: the inbox.")] = False,
-    before: Annotated[str | None, Query(max_length=300, description="The `next` of the page before.")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
-) -> Response:
-    """The conversations that the caller may read, latest first."""
-    if owner is not None:
-        checked_name(owner, "owner")
-    if not desk.reviews:
-        if owner not in (None, desk.caller.name):
-            raise Refused(403, "Listing another's conversations needs the 'review' right.")
-        owner = desk.caller.name
-    query = protocol.Query(status=status, owner=owner, pending=pending, before=_cursor(before), limit=limit + 1)
-    found = await core_of(desk.runtime).store.summaries(query)
-    rows = found[:limit]
-    following = f"{rows[-1].updated!r}:{rows[-1].id}" if len(found) > limit else None
-    shown = [await _row(desk, vouched) for row in rows if (vouched := await desk.vouched(row))]
-    return show.as_json({"conversations": shown, "next": following})
-
-
-def _cursor(before: str | None) -> tuple[float, str] | None:
-    if not before:
-        return None
-    updated, _, id = before.partition(":")
-    try:
-        if math.isfinite(float(updated)):
-            return float(updated), checked_name(id, "id")
-    except ValueError:
-        pass
-    raise InvalidInput("before= must be the `next` of an earlier page.")
-
-
-async def _row(desk: Desk, row: protocol.Summary) -> dict[str, Any]:
-    shown = {name: getattr(row, name) for name in ("id", "status", "agent", "owner", "created", "updated", "turns")}
-    pending = [show.pause(desk, row.owner, pause) for pause in row.pending]
-    return {
-        **shown,
-        **await heading(desk, row),
-        "pending": pending,
-        "metadata": row.metadata if desk.reviews else {},
-    }
-
-
 @router.get("/conversations/{id}", response_model=body.Turn)
 async def status(desk: TheDesk, id: Id) -> Response:
     """The current turn. This runs nothing."""
@@ -121,10 +72,16 @@ async def status(desk: TheDesk, id: Id) -> Response:
     return show.as_json(show.turn(desk, row.owner, await desk.chat(id).status()))
 
 
-@router.get("/conversations/{id}/summary", response_model=body.Conversation)
-async def summary(desk: TheDesk, id: Id) -> Response:
-    """The conversation's row in the list. Unless it waits or was redacted, only its first events are read."""
-    return show.as_json(await _row(desk, await desk.readable(id)))
+@router.get("/conversations/{id}/transcript", response_model=body.Transcript)
+async def transcript(
+    desk: TheDesk, id: Id, after: After = 0, limit: Annotated[int, Query(ge=1, le=5000)] = 1000
+) -> Response:
+    """All that the user said and was told, and nothing else. It comes in pages, as the journal does."""
+    await desk.readable(id)
+    lines, count, size = await desk.chat(id).transcript(after=after), 0, 0
+    while count < min(limit, len(lines)) and size < PAGE_BYTES:
+        count, size = count + 1, size + 2 * len(lines[count].text)  # It is in `parts` too.
+    return show.as_json({"lines": lines[:count], "more": count < len(lines)})
 
 
 @router.get("/conversations/{id}/events", response_model=body.Events)
@@ -152,7 +109,8 @@ async def watch(
     desk: TheDesk, id: Id, after: After = 0, last_event_id: Annotated[int | None, Header(ge=0, le=body.LAST_SEQ)] = None
 ) -> Response:
     """The journal, and then each new event from any process. An event's SSE id is its `seq`, and `Last-Event-ID`
-    wins over `after`. A conversation may be watched before its first message."""
+    wins over `after`. A conversation may be watched before its first message. A confined caller gets events named
+    `line` and `turn` in place of the journal's."""
     await desk.find(id)
     return EventStream(watching(desk, id, after if last_event_id is None else last_event_id))
 
@@ -189,6 +147,9 @@ async def read_file(desk: TheDesk, id: Id, digest: Annotated[str, Path(pattern="
 
 async def _is_shown(desk: Desk, id: str, digest: str) -> bool:
     """Whether an event shows this caller that attachment. Instructions are stored by digest too, and can be guessed."""
+    if desk.caller.confined:
+        parts = (part for line in await desk.chat(id).transcript() for part in line.parts)
+        return any(isinstance(part, Media) and part.digest == digest for part in parts)
     named = digest.encode()
     async with aclosing(journal(desk, id)) as records:
         async for record in records:

@@ -8,13 +8,13 @@ from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._kernel.content import Media, parts_of
 from .._kernel.errors import StoreError
-from .._kernel.events import Forked, Received
+from .._kernel.events import Forked, Imported, Received
 from .._stores.protocol import Summary
 from ._access import Desk
 
 CHUNK = 250
 _TITLE = 120
-_FORKS_OF_FORKS = 20
+_OPENING = 22
 _MAX_SOURCES = 10_000
 _sources: dict[tuple[bytes, float], str] = {}
 """By a journal's first hash and its row's `created`, which a redaction changes."""
@@ -34,16 +34,17 @@ async def heading(desk: Desk, row: Summary) -> dict[str, str]:
     """Its `title` and `source`. The title is read from the journal each time, so that a redaction erases it."""
     try:
         records = await desk.records(row.id, 0, 2)
-        if records and records[-1].kind == "forked":  # from before the first message
-            records = await desk.records(row.id, 0, 2 + _FORKS_OF_FORKS)
+        if records and records[-1].kind != "received":  # a fork, a notice or loaded history came first
+            records = await desk.records(row.id, 0, _OPENING)
         return {"title": _title(records), "source": await _source(desk, row, records[0]) if records else ""}
     except StoreError:  # One damaged journal must not hide the list.
         return {"title": "", "source": ""}
 
 
 def _title(records: Sequence[Record]) -> str:
-    first = next((decode(record) for record in records if record.kind == "received"), None)
-    if not isinstance(first, Received):
+    said = (decode(record) for record in records if record.kind in ("received", "imported"))
+    first = next((event for event in said if getattr(event, "role", "user") == "user"), None)
+    if not isinstance(first, Received | Imported):
         return ""
     names = [part.name for part in parts_of(first.content) if isinstance(part, Media)]
     return " ".join((first.text or ", ".join(names))[: 4 * _TITLE].split())[:_TITLE]

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from .._kernel import events as ev
 from .._kernel.errors import TurnFailed
+from .._runtime.commands import Command
 from .._runtime.conversation import Conversation, Stream
 from .._runtime.runtime import Runtime, core_of
 from .._runtime.turn import Turn
@@ -14,6 +15,16 @@ from .._runtime.turn import Turn
 T = TypeVar("T")
 Live = AsyncGenerator[ev.Event | Turn, None]
 """A verb's events, and last of all its turn. The first item comes once the verb is stored, or else it raises."""
+
+
+class Unwaiting(Conversation):
+    """Each of its verbs returns once it is stored, as `send` does with `wait=False`."""
+
+    def __init__(self, chat: Conversation) -> None:
+        super().__init__(core_of(chat), chat._address)
+
+    def _do(self, command: Command) -> Coroutine[Any, Any, Turn]:
+        return self._store(command)
 
 
 async def detached(runtime: Runtime, verb: Coroutine[Any, Any, T]) -> T:
@@ -53,7 +64,9 @@ async def deciding(chat: Conversation, pause: str, verb: Coroutine[Any, Any, Tur
                     continue
                 event, step = step.result(), asyncio.ensure_future(anext(events))
                 cursor = max(cursor, event.seq)
-                begun = begun or (isinstance(event, ev.Decided) and (event.pause, event.by) == (pause, by))
+                begun = begun or (
+                    isinstance(event, ev.Decided | ev.Endorsed) and (event.pause, event.by) == (pause, by)
+                )
                 if begun:
                     yield event
         finally:

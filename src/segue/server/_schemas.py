@@ -9,6 +9,8 @@ from .._kernel import content as parts
 from .._kernel.errors import InvalidInput
 from .._kernel.events import Settlement, Status
 from .._kernel.pauses import PauseKind
+from .._kernel.transcript import Role
+from .._runtime.setup import OnBusy
 
 LAST_SEQ = 2**31 - 1
 Name = Annotated[str, Field(min_length=1, max_length=200)]
@@ -57,6 +59,10 @@ Content = Annotated[
 ]
 
 
+def content_of(given: Content) -> str | list[parts.Part]:
+    return given if isinstance(given, str) else [part.part() for part in given]
+
+
 class NewConversation(Body):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")] | None = None
     """The same caller gets the same id for the same name. Left out, the id is new."""
@@ -67,14 +73,64 @@ class Message(Body):
     key: Name | None = None
     """Makes a retry safe: a repeated key gives that message's own turn."""
     state: dict[str, Any] | None = None
-    """Merged into the conversation's state. Needs the `admin` right, because tools trust it."""
+    """Merged into the conversation's state. Tools trust it, so it needs `admin` or the caller's `state_keys`."""
     metadata: dict[str, Any] | None = None
     """Stored with a conversation's first message. Needs the `admin` right, because `deps` factories trust it."""
+    on_busy: OnBusy | None = None
+    """If a turn is running: `queue` behind it, `steer` it, or `reject` with 409. Left out, it is the runtime's."""
+
+
+class Notice(Body):
+    content: Content
+    key: Name | None = None
+    """A repeat with the same key adds nothing. It also names a timer."""
+    state: dict[str, Any] | None = None
+    """As in a message."""
+    wake: bool = True
+    """Whether to begin a turn if none is open."""
+    after: Amount | None = None
+    """Seconds to wait first, which makes it a timer."""
+    if_silent: bool = False
+    """Drop the timer if the user speaks before it fires."""
+
+
+class Claim(Body):
+    force: bool = False
+    """Take it even from another operator."""
+
+
+class Words(Body):
+    content: Content
+    key: Name | None = None
+    """A repeat with the same key adds nothing."""
+
+
+class Release(Body):
+    note: str | None = None
+    """Words for the agent, which the user never sees."""
+    to: Name | None = None
+    """The agent that gets the floor. Left out, it is the one that had it."""
+
+
+class History(Body):
+    messages: list[dict[str, Any]]
+    """A transcript's lines, or OpenAI's chat messages or Responses items."""
+    owner: Name | None = None
+    """For a new conversation: the caller whose it will be. Left out, it is this caller's."""
+    metadata: dict[str, Any] | None = None
+    """For a new conversation."""
+
+
+class Cancellation(Body):
+    task: Name | None = None
+    """Stop only the background task of this name."""
 
 
 class Approval(Body):
     arguments: dict[str, Any] | None = None
     """Replaces all of the call's arguments."""
+    state: dict[str, Any] | None = None
+    """As in a message. With several approvers, it is set when the last has approved."""
 
 
 class Rejection(Body):
@@ -100,6 +156,7 @@ class Budget(Body):
     transfers: Count | None = None
     depth: Count | None = None
     concurrency: Annotated[int, Field(ge=1, le=LAST_SEQ)] | None = None
+    tasks: Count | None = None
 
 
 class Resumption(Body):
@@ -133,8 +190,22 @@ class Pause(Reply):
     deadline: float | None
     fork: str = ""
     """If its conversation is a fork: the id of the original."""
+    answer_schema: dict[str, Any] | None = Field(alias="schema")
+    """For a question or an external call: the JSON Schema that its answer must fit."""
+    takes_message: bool
+    """The user's next message is its answer."""
+    approvers: int
+    approved_by: list[str]
+    task: str
+    """The background task that it holds up, if it is not the turn that waits."""
     verbs: list[str]
     """What this caller may do about it."""
+
+
+class Task(Reply):
+    name: str
+    agent: str
+    status: Literal["running", "paused", "done", "failed", "cancelled"]
 
 
 class Usage(Reply):
@@ -159,6 +230,9 @@ class Turn(Reply):
     pending: list[Pause]
     state: dict[str, Any]
     usage: Usage
+    operator: str | None
+    """The person who has claimed the floor."""
+    tasks: list[Task]
     reason: str
     seq: int
     head: str
@@ -178,7 +252,41 @@ class Conversation(Reply):
     turns: int
     pending: list[Pause]
     metadata: dict[str, Any]
-    """Empty without the `review` right."""
+    """Empty without the `review` or the `operate` right."""
+    operator: str | None
+    waiting: float | None
+    """Since when a person's seat has waited to be claimed."""
+    wake: float | None
+    """When the next timer is due. Null without the `review` or the `operate` right."""
+    tasks: int
+    """How many background tasks are running."""
+
+
+class Queued(Conversation):
+    reason: str
+    """Why the user was sent to a person."""
+    deadline: float | None
+    """When the seat fails if nobody has claimed it."""
+
+
+class Queue(Reply):
+    conversations: list[Queued]
+    total: int
+
+
+class Line(Reply):
+    seq: int
+    at: float
+    role: Role
+    author: str
+    text: str
+    parts: list[dict[str, Any]]
+    """The text and the attachments. An attachment has the digest by which it is downloaded."""
+
+
+class Transcript(Reply):
+    lines: list[Line]
+    more: bool
 
 
 class Conversations(Reply):
@@ -233,6 +341,7 @@ class PauseStory(Reply):
 class Me(Reply):
     name: str
     rights: list[str]
+    confined: bool
     local: bool
     """The server has no authentication."""
 

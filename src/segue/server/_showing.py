@@ -8,6 +8,8 @@ from fastapi import Response
 from pydantic_core import to_jsonable_python
 
 from .._kernel import events as ev
+from .._kernel.content import text_of
+from .._kernel.frames import Usage
 from .._kernel.pauses import Pause
 from .._runtime.turn import Turn
 from ._access import Desk
@@ -43,15 +45,34 @@ def failure(desk: Desk, text: str) -> str:
 
 def reason(desk: Desk, waiting: Pause) -> str:
     """A doubt or a ladder's question may quote an exception. An agent's own question is left whole."""
+    if desk.caller.confined and waiting.kind != "question":
+        return ""
     quotes = waiting.kind == "in_doubt" or waiting.reason.startswith(f"{waiting.path[-1]} failed: ")
     return _quoting(desk, waiting.reason) if quotes else waiting.reason
 
 
 def pause(desk: Desk, owner: str, waiting: Pause) -> dict[str, Any]:
-    return {**msgspec.structs.asdict(waiting), "reason": reason(desk, waiting), "verbs": desk.verbs(owner, waiting)}
+    verbs = desk.verbs(owner, waiting)
+    if desk.caller.name in waiting.approved_by:
+        verbs = [verb for verb in verbs if verb != "approve"]
+    shown = {**msgspec.structs.asdict(waiting), "reason": reason(desk, waiting), "verbs": verbs}
+    if desk.caller.confined:
+        shown["approved_by"] = [name for name in waiting.approved_by if name == desk.caller.name]
+    return shown
+
+
+def confined(desk: Desk, whole: Turn) -> Turn:
+    """It is built from what may be shown, so that a field that is added to turns starts out empty here."""
+    if not desk.caller.confined:
+        return whole
+    return Turn(
+        whole.conversation, whole.status, whole.text, whole.output, whole.messages, whole.agent, [whole.agent],
+        desk.visible(whole.pending), {}, Usage(), "", whole.seq, "", whole.operator,
+    )  # fmt: skip
 
 
 def turn(desk: Desk, owner: str, result: Turn) -> dict[str, Any]:
+    result = confined(desk, result)
     shown = {name: getattr(result, name) for name in result.__dataclass_fields__}
     shown["reason"] = failure(desk, result.reason)
     return {**shown, "state": dict(result.state), "pending": [pause(desk, owner, each) for each in result.pending]}
@@ -68,19 +89,48 @@ def event(desk: Desk, given: ev.Event) -> dict[str, Any]:
         if isinstance(given, (ev.Settled, ev.Late)) and given.tool in _SKILL_TOOLS:
             shown.pop("content", None)
         for name in _WRITTEN_FOR_MODELS:
+            if not (desk.is_staff and isinstance(given, ev.Released)):
+                shown.pop(name, None)
+        for name in _kept_from(desk, given):
             shown.pop(name, None)
         shown |= _without_exceptions(desk, given, shown)
     return shown
 
 
+def _kept_from(desk: Desk, given: ev.Event) -> tuple[str, ...]:
+    """The fields that a caller who may not review is not shown, besides those that any kind of event may have."""
+    match given:
+        case ev.Imported(role="note"):  # It may be another system's instructions.
+            return ("content",)
+        case ev.Delivered():  # a refusal, which was for its own sender
+            return ("reason",)
+        case ev.Seated():  # The question of a ladder's rung quotes the failure.
+            return ("call",) if desk.is_staff else ("call", "reason")
+        case _ if desk.is_staff:
+            return ()
+        case ev.Posted() | ev.Fired() | ev.Dropped() | ev.Settled():
+            return ("posts",) if isinstance(given, ev.Settled) else ("content", "state", "key", "timer")
+        case ev.Guarded(stage="input"):  # What it rewrote may be a notice.
+            return ("content",)
+    return ()
+
+
 def _without_exceptions(desk: Desk, given: ev.Event, shown: dict[str, Any]) -> dict[str, Any]:
     match given:
-        case ev.Settled(error=True) | ev.Late(error=True) if isinstance(shown.get("content"), str):
+        case ev.Settled() | ev.Late() | ev.Reported() if _may_quote(given) and isinstance(shown.get("content"), str):
             return {"content": _quoting(desk, shown["content"])}
         case ev.Failed():
             return {"error": failure(desk, given.error)}
         case ev.Ended() | ev.Guarded(by="") if given.reason:  # A guard that raised has given no ruling of its own.
             return {"reason": failure(desk, given.reason)}
+        case ev.Seated() if "reason" in shown:
+            return {"reason": failure(desk, given.reason)}
         case ev.Paused():
             return {"pause": {**shown["pause"], "reason": reason(desk, given.pause)}}
     return {}
+
+
+def _may_quote(given: ev.Settled | ev.Late | ev.Reported) -> bool:
+    if isinstance(given, ev.Reported):
+        return given.status != "done"
+    return given.error or (given.tool == "manage_task" and " failed" in text_of(given.content).partition("\n")[0])

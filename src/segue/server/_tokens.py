@@ -13,6 +13,7 @@ from .._team.names import did_you_mean
 from .._text import decode
 from ._access import RIGHTS, Caller
 
+_FIELDS = ("token", "rights", "metadata", "confined", "state_keys")
 MIN_LENGTH = 16
 MAX_FILE = 4 * 2**20
 _MAKE = 'Make one with: python -c "import secrets; print(secrets.token_urlsafe())"'
@@ -40,9 +41,9 @@ class Tokens:
         if not tables:
             raise InvalidInput(f"{path} names no caller. {_FORM}")
         for number, (name, table) in enumerate(tables.items(), 1):
-            if not isinstance(table, dict) or "token" not in table or set(table) - {"token", "rights", "metadata"}:
+            if not isinstance(table, dict) or "token" not in table or set(table) - set(_FIELDS):
                 raise InvalidInput(
-                    f"entry {number} of {path} is not a table of token, rights and metadata. {_FORM} "
+                    f"entry {number} of {path} is not a table of {', '.join(_FIELDS)}. {_FORM} "
                     'Quote a name that has dots: ["dana@example.com"].'
                 )
             rights = table.get("rights", [])
@@ -52,7 +53,10 @@ class Tokens:
                     f"{name!r} in {path} has an unknown right.{did_you_mean(unknown[0], RIGHTS)} "
                     f"The rights are {', '.join(RIGHTS)}."
                 )
-            caller = Caller(name, metadata=table.get("metadata", {}), **dict.fromkeys(rights, True))
+            if not isinstance(table.get("confined", False), bool):
+                raise InvalidInput(f"{name!r} in {path} must have confined = true or false, with no quotes.")
+            options = {field: value for field, value in table.items() if field not in ("token", "rights")}
+            caller = Caller(name, **options | dict.fromkeys(rights, True))
             self.add(table["token"], caller, f"the token of {name!r} in {path}")
 
 
