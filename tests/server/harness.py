@@ -24,6 +24,12 @@ CALLERS = {
     "ana": Caller("ana", metadata={"customer": 1}),
     "bob": Caller("bob", confirm=True),
     "dana": Caller("dana", review=True),
+    "eve": Caller("eve", review=True, state_keys=["trusted"]),
+    "olga": Caller("olga", operate=True),
+    "omar": Caller("omar", operate=True),
+    "stripe": Caller("stripe", notify=True, state_keys=["paid"]),
+    "cron": Caller("cron", notify=True),
+    "cleo": Caller("cleo", confined=True, confirm=True),
     "root": Caller("root", admin=True),
 }
 
@@ -95,6 +101,22 @@ class Client:
             while (answer := await self.get(chat)).status != 200 or answer.json["status"] != status:
                 await asyncio.sleep(0.05)
         return answer.json
+
+
+BODIES = {
+    **dict.fromkeys(("messages", "stream", "notices", "say"), {"content": "hi"}),
+    "answer": {"value": 1},
+    "resolve": {"outcome": "happened"},
+    "load": {"messages": []},
+}
+
+
+async def every_route(client, chat, pause, digest="0" * 64):
+    """All that the API describes, so that a new route cannot be forgotten."""
+    for path, methods in (await client.get("/openapi.json")).ok["paths"].items():
+        filled = path.replace("/v1/conversations/{id}/pauses/{pause}", pause).replace("/v1/conversations/{id}", chat)
+        for method in methods:
+            yield method.upper(), filled.format(seq=4, digest=digest, key="k"), BODIES.get(path.rpartition("/")[2])
 
 
 async def frames(response):

@@ -8,23 +8,7 @@ from segue import Agent, DefinitionError, Runtime
 from segue.server import Caller, Limits, create_app
 from segue.testing import Script, call
 from tests.server import shop
-from tests.server.harness import by_name, frames, serving
-
-BODIES = {
-    "messages": {"content": "hi"},
-    "stream": {"content": "hi"},
-    "answer": {"value": 1},
-    "resolve": {"outcome": "happened"},
-}
-
-
-async def every_route(client, chat, pause):
-    """All that the API describes, so that a new route cannot be forgotten."""
-    for path, methods in (await client.get("/openapi.json")).ok["paths"].items():
-        filled = path.replace("/v1/conversations/{id}/pauses/{pause}", pause).replace("/v1/conversations/{id}", chat)
-        for method in methods:
-            yield method.upper(), filled.format(seq=4, digest="0" * 64), BODIES.get(path.rpartition("/")[2])
-
+from tests.server.harness import by_name, every_route, frames, serving
 
 async def test_anothers_conversation_is_as_good_as_absent_on_every_route(anyone):
     ana, bob = anyone.as_("ana"), anyone.as_("bob")
@@ -36,7 +20,7 @@ async def test_anothers_conversation_is_as_good_as_absent_on_every_route(anyone)
             refusal, tried = await bob.ask(method, path, body), tried + 1
             assert refusal.status == 404, path
             assert refusal.body.replace(b"-", b"-0") == (await bob.get(chat.replace("-", "-0"))).body
-    assert tried >= 17
+    assert tried >= 25
     assert (await bob.get("/v1/conversations")).ok["conversations"] == []
     assert (await bob.get("/v1/conversations?owner=ana")).status == 403
     assert await ana.events(chat) == before

@@ -8,7 +8,6 @@ from fastapi import Response
 from pydantic_core import to_jsonable_python
 
 from .._kernel import events as ev
-from .._kernel.content import text_of
 from .._kernel.frames import Usage
 from .._kernel.pauses import Pause
 from .._runtime.turn import Turn
@@ -133,4 +132,4 @@ def _without_exceptions(desk: Desk, given: ev.Event, shown: dict[str, Any]) -> d
 def _may_quote(given: ev.Settled | ev.Late | ev.Reported) -> bool:
     if isinstance(given, ev.Reported):
         return given.status != "done"
-    return given.error or (given.tool == "manage_task" and " failed" in text_of(given.content).partition("\n")[0])
+    return given.error or (isinstance(given, ev.Settled) and f"{given.collects!r} has failed." in given.text)

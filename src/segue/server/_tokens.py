@@ -56,7 +56,8 @@ class Tokens:
             if not isinstance(table.get("confined", False), bool):
                 raise InvalidInput(f"{name!r} in {path} must have confined = true or false, with no quotes.")
             options = {field: value for field, value in table.items() if field not in ("token", "rights")}
-            caller = Caller(name, **options | dict.fromkeys(rights, True))
+            options |= dict.fromkeys(rights, True)
+            caller = Caller(name, **options)
             self.add(table["token"], caller, f"the token of {name!r} in {path}")
 
 
