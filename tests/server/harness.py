@@ -104,7 +104,7 @@ class Client:
 
 
 BODIES = {
-    **dict.fromkeys(("messages", "stream", "notices", "say"), {"content": "hi"}),
+    **{key: {"content": "hi"} for key in ("messages", "stream", "notices", "say")},
     "answer": {"value": 1},
     "resolve": {"outcome": "happened"},
     "load": {"messages": []},

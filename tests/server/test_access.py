@@ -8,7 +8,8 @@ from segue import Agent, DefinitionError, Runtime
 from segue.server import Caller, Limits, create_app
 from segue.testing import Script, call
 from tests.server import shop
-from tests.server.harness import by_name, every_route, frames, serving
+from tests.server.harness import BODIES, by_name, every_route, frames, serving
+
 
 async def test_anothers_conversation_is_as_good_as_absent_on_every_route(anyone):
     ana, bob = anyone.as_("ana"), anyone.as_("bob")

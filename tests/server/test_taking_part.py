@@ -121,8 +121,8 @@ async def test_a_timer_fires_with_nobody_calling_and_only_its_poster_drops_it(an
     monkeypatch.setattr("segue.server._upkeep.Upkeep._recover", lambda self: asyncio.sleep(0))
     ana, cron = anyone.as_("ana"), anyone.as_("cron")
     chat, _ = await ana.say("Hello")
-    (await cron.post(f"{chat}/notices", {"content": "Much later", "key": "a/b", "after": 3600})).ok
-    (await cron.post(f"{chat}/notices", {"content": "Soon", "after": 0.05})).ok
+    assert (await cron.post(f"{chat}/notices", {"content": "Much later", "key": "a/b", "after": 3600})).ok
+    assert (await cron.post(f"{chat}/notices", {"content": "Soon", "after": 0.05})).ok
     await stored(ana, chat, "ended", 2)
     assert (await said(ana, chat))[-1] == ("agent", "desk", "Noted.")
     statuses = [(await anyone.as_(name).ask("DELETE", f"{chat}/timers/a%2Fb")).status for name in ("ana", "stripe")]
@@ -161,7 +161,7 @@ async def test_an_operator_claims_a_waiting_seat_speaks_and_releases(anyone):
     assert (second := await omar.post(f"{chat}/take")).status == 409
     assert "olga" in second.message
     assert (await omar.post(f"{chat}/say", {"content": "Hm"})).status == 422
-    (await olga.post(f"{chat}/say", {"content": "I am here."})).ok
+    assert (await olga.post(f"{chat}/say", {"content": "I am here."})).ok
     assert (await olga.post(f"{chat}/messages", {"content": "As the user"})).status == 403
     assert (await ana.say("Thanks", chat))[1]["text"] == ""
     for query, found in ("waiting=true", later), ("operator=olga", chat):
