@@ -376,10 +376,10 @@ def _nothing(state: State, event: ev.Event) -> None:
 
 # These arrive after a wait that the turn's `seconds` does not count.
 _FROM_OUTSIDE = {ev.Opened, ev.Redacted, ev.Forked, ev.Renamed, ev.Received, ev.Resumed, ev.Cancelled, ev.Decided,
-                 ev.Late, ev.Posted, ev.Fired, ev.Released, ev.Endorsed, ev.Recalled}  # fmt: skip
+                 ev.Late, ev.Posted, ev.Fired, ev.Released, ev.Endorsed, ev.Recalled, ev.Taken}  # fmt: skip
 
 # Nor do these count, but they do not tell a fork to go on.
-_BESIDE = {ev.Extended, ev.Delivered, ev.Dropped, ev.Imported, ev.Taken, ev.Said}
+_BESIDE = {ev.Extended, ev.Delivered, ev.Dropped, ev.Imported, ev.Said}
 _UNTIMED = _FROM_OUTSIDE | _BESIDE
 
 _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {

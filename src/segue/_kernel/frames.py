@@ -268,15 +268,15 @@ class Frame(Struct, eq=False):
         return [self.unjoined[id] for id in sorted(self.unjoined)]
 
     def walk(self, tasks: bool = True) -> Iterator["Frame | Call"]:
-        """This frame and all that is unfinished below it, parents first; with `tasks`, background tasks too."""
+        """This frame and all that is unfinished below it, parents first. `tasks` can outlast its work."""
         yield self
-        rest = self.below(tasks)[::-1]
+        rest = self.below(tasks or self.flow is not None)[::-1]
         while rest:
             if (call := rest.pop()).result is None or call.origin is not None:
                 yield call
                 if call.child is not None:
                     yield call.child
-                    rest += call.child.below(tasks)[::-1]
+                    rest += call.child.below()[::-1]
 
     def below(self, tasks: bool = True) -> list[Call]:
         return [*self.calls(), *self.working.values()] if tasks else self.calls()

@@ -20,7 +20,7 @@ def assign(state: State, call: Call, event: ev.Delegated) -> Call:
     owner.listed[task.name] = TaskStatus(task.name, task.agent, "running")
     undefer(state, call)
     if event.background:
-        apart = call.apart or owner is state.root
+        apart = call.apart or (owner is state.root and owner.flow is None)  # A flow's tasks end with it.
         meters = tuple(map(loan, call.meters))
         call = replace(call, id=call.id + "t", place="", meters=meters, apart=apart, origin=call)
         state.calls[call.id] = owner.working[task.name] = call

@@ -54,7 +54,7 @@ class Driver(Desk):
             await self._open_with_letters(caller, after_letters)
         else:
             await admit(run, caller, "first")
-        self._moves = state.seq > before or (isinstance(command, Await) and state.status == "running")
+        self._moves = not state.parked and (state.seq > before or rules.left_running(state))
         if state.turn is not None and self._moves:
             if not self.winding and (state.root.closing != "cancel" or not rules.is_open(state)):
                 await check_fit(run)
@@ -129,8 +129,9 @@ class Driver(Desk):
 
     def _look_at_mail(self) -> None:
         hold = self.hold
-        if not self.winding or (hold.letters and not hold.evicted) or (hold.evicted and not self._evicting):
-            self._evicting, self._moves = hold.evicted, True
+        # A holder that moves nothing is about to leave, and then the senders take the conversation themselves.
+        if self._moves and (not self.winding or (not self._evicting if hold.evicted else hold.letters)):
+            self._evicting = hold.evicted
             self.ring()
 
     def _turn_is_busy(self) -> bool:
