@@ -285,6 +285,8 @@ class Routed(Event):
     score: float | None = None
     scores: dict[str, float] = field(default_factory=dict)
     by: str = ""
+    bar: dict[str, float] = field(default_factory=dict)
+    """What the best score was held against, as in `Route.bar`."""
 
     def _label(self) -> str:
         return f"{self.agent} {self.call.name if self.call else 'abstained'}"

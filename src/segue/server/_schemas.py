@@ -219,6 +219,12 @@ class Usage(Reply):
     by_agent: dict[str, "Usage"]
 
 
+class Citation(Reply):
+    url: str
+    title: str
+    text: str
+
+
 class Turn(Reply):
     conversation: str
     status: Status
@@ -236,6 +242,7 @@ class Turn(Reply):
     reason: str
     seq: int
     head: str
+    citations: list[Citation]
 
 
 class Conversation(Reply):

@@ -61,6 +61,8 @@ def test_a_routed_move_shows_the_scores(api, visit):
     page.locator(".move button").click()
     expect(page.locator(".details")).to_contain_text("The router of desk (by_topic) decided")
     expect(page.locator(".scores tr")).to_contain_text(["billing0.520", "desk (stay)0.210"])
+    expect(page.locator(".scores")).to_contain_text("0.520 reaches the threshold of 0.365")
+    expect(page.locator(".scores")).to_contain_text("0.310 + a bonus of 0.050 = 0.360 reaches the margin of 0.350")
 
 
 def test_every_control_on_a_phone_is_large_enough_for_a_finger(api, visit):

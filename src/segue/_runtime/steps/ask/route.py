@@ -29,6 +29,7 @@ async def route(run: Run, frame: Frame, member: Member, offer: Offer) -> None:
         score=None if chosen.score is None else _finite(chosen.score),
         scores={str(name): number for name, score in chosen.scores.items() if (number := _finite(score)) is not None},
         by=by,
+        bar={str(name): number for name, value in chosen.bar.items() if (number := _finite(value)) is not None},
     )
     if chosen.to is not None and (action := _move(chosen.to, offer, member, by)) is not None:
         arguments = _default_arguments(action, text) if chosen.arguments is None else dict(chosen.arguments)
