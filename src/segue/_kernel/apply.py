@@ -153,14 +153,20 @@ def _guarded(state: State, event: ev.Guarded) -> None:
         frame.seen["guard", frame.stack[-1].agent, str(event.index)] = None
         if event.verdict != "pass":
             _rewrite(frame, event.index, wording.BLOCKED if event.verdict == "block" else event.content)
-        if event.verdict == "block" and frame.history[event.index].kind == "notice":
-            # The user is told nothing of a notice. A turn that has nothing else to answer ends.
+        if event.verdict == "block" and _is_beside_the_point(frame, event.index):
+            # The user is told nothing of it. A turn that has nothing else to answer ends.
             if frame.call is None and all(m.content == wording.BLOCKED for m in frame.history[frame.turn_start :]):
-                frame.outcome = Outcome("", ended_by="blocked")
+                frame.outcome, frame.heard = Outcome("", ended_by="blocked"), True
             return
     if event.verdict == "block":
         frame.heard = True
         frame.outcome = Outcome(event.reason, ended_by="blocked")
+
+
+def _is_beside_the_point(frame: Frame, index: int) -> bool:
+    """Whether an input is not what the user waits to have answered: a notice, or a message that another follows."""
+    later = (frame.history[place] for place in frame.inputs if place > index)
+    return frame.history[index].kind == "notice" or any(each.role == "user" and not each.kind for each in later)
 
 
 def _rewrite(frame: Frame, index: int, content: Any) -> None:

@@ -146,6 +146,8 @@ class Seat(Struct, eq=False):
     ran_from: int = 0
     tokens: int = 0
     """The size of its last request, as the provider counted it."""
+    personal: bool = False
+    """It is a person's, so no release gives the floor back to it."""
 
 
 Closing = Literal["", "cancel", "message", "steer", "person", "race"]

@@ -7,6 +7,7 @@ from .closing import close, steer, unpause
 from .frames import Frame, State, Timer, Waiting
 from .messages import Message
 from .rules import is_open
+from .writes import Data
 
 USER = "user"
 NOTICE_KEY, SAID_KEY = "notice\n", "said\n"
@@ -18,7 +19,7 @@ def received(state: State, event: ev.Received) -> None:
     if event.key:
         state.keys[event.key] = (event.content, event.seq)
     if state.timers:
-        state.timers = {key: timer for key, timer in state.timers.items() if not timer.posted.if_silent}
+        break_silence(state)
     if event.answers:
         call = unpause(state, event.answers)
         call.decision = ev.Decided(call.id, event.answers, "answered", event.by or USER, content=event.content)
@@ -27,6 +28,18 @@ def received(state: State, event: ev.Received) -> None:
     state.inbox.append(event)
     if event.held:
         _interrupt(state, event)
+
+
+def break_silence(state: State) -> None:
+    state.timers = {key: timer for key, timer in state.timers.items() if not timer.posted.if_silent}
+
+
+def _set_keys(root: Frame, keys: Data) -> None:
+    """What comes from outside is no agent's write, so `take_back` must not undo it."""
+    root.data = root.data | keys
+    for seat in root.stack:
+        for edge in filter(None, (seat.via, seat.back, *seat.above)):
+            edge.base = edge.base | keys
 
 
 def _interrupt(state: State, event: ev.Received) -> None:
@@ -53,8 +66,11 @@ def add_input(frame: Frame, message: Message) -> None:
     frame.history.append(message)
 
 
-def deliver(state: State, through: int) -> None:
-    """Put the root's notices, and its messages up to the event `through`, into history in the order of arrival."""
+def deliver(state: State, through: int, singly: bool = False) -> None:
+    """Put the root's notices, and its messages up to the event `through`, into history in the order of arrival.
+
+    A flow takes one request at a time, so `singly` leaves later notices waiting too.
+    """
     root, inbox = state.root, state.inbox
     while inbox and inbox[0].seq <= through:
         event = inbox.pop(0)
@@ -62,11 +78,11 @@ def deliver(state: State, through: int) -> None:
             _take_in(state, root, event.seq)
         add_input(root, Message("user", event.content))
         if event.state:
-            root.data = {**root.data, **event.state}
+            _set_keys(root, event.state)
         if state.person is not None:
             state.person.unanswered = True
     if root.waiting:
-        _take_in(state, root, state.seq + 1)
+        _take_in(state, root, through if singly else state.seq + 1)
 
 
 def _take_in(state: State, frame: Frame, through: int) -> None:
@@ -82,7 +98,7 @@ def heard(state: State, event: ev.Heard) -> None:
     frame = state.frames[event.frame]
     frame.heard = False  # What it is working on still stands, so later agents' guards must see that too.
     if frame is state.root:
-        deliver(state, frame.steered)
+        deliver(state, frame.steered, frame.flow is not None)
     else:
         _take_in(state, frame, event.seq)
     frame.outcome = None
@@ -124,7 +140,7 @@ def dropped(state: State, event: ev.Dropped | ev.Fired) -> None:
 def _ring(state: State, timer: Timer) -> None:
     event, root = timer.posted, state.root
     if event.state:
-        root.data = {**root.data, **event.state}
+        _set_keys(root, event.state)
     notice = Message("user", event.content, event.by, "notice", tool=wording.NOTICE)
     wait(state, root, Waiting(state.seq + 1, notice, event.wake, timer.purse))
 

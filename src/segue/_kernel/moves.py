@@ -24,7 +24,9 @@ def open_call(state: State, frame: Frame, made: ToolCall) -> Call:
     state.numbered += 1
     if not is_move:
         frame.open += 1
-        state.ready[call] = None
+    elif not frame.closing:  # A move waits for its frame's join, unless it is to be dismissed.
+        return call
+    state.ready[call] = None
     return call
 
 
@@ -183,7 +185,7 @@ def climbed(state: State, event: ev.Climbed) -> None:
     else:
         seat = frame.stack[-1]
         frame.stack[-1] = relief = Seat(event.name, seat.window)
-        frame.former = seat
+        frame.former = frame.former if seat.personal else seat
         relief.via, relief.back, relief.lender = seat.via, seat.back, seat.lender
         relief.allowed, relief.ran_from, relief.above = seat.allowed, seat.ran_from, seat.above
         frame.history.append(Message("user", event.notice, kind="note", to=event.name, _facts=setback))

@@ -4,6 +4,8 @@ A person's claim lies beside the stack, so that an operator can take over at onc
 still running or waiting for a reviewer. While it stands, the root is closing, and each turn ends with no model call.
 """
 
+from msgspec.structs import replace
+
 from . import events as ev
 from . import wording
 from .closing import close, unpause
@@ -11,7 +13,7 @@ from .frames import Claim, Frame, Seat, State, Waiting
 from .inbox import SAID_KEY, deliver, wait
 from .messages import Message
 from .moves import stand_in, unwind
-from .rules import is_open
+from .rules import is_open, users_pauses
 
 UNNAMED = "person"
 PERSONS_OWN = -1
@@ -28,7 +30,7 @@ def seated(state: State, event: ev.Seated) -> None:
         return
     frame.former, seat.lender = seat.lender or frame.former, None  # The turn's end must not move the floor.
     state.person = Claim(seat.agent, event.at, True, "", event.deadline, event.reason, True)
-    frame.closing = "person"
+    frame.closing, seat.personal = "person", True
     deliver(state, 0)
 
 
@@ -37,11 +39,12 @@ def taken(state: State, event: ev.Taken) -> None:
         state.person.operator = event.by
         return
     root, busy = state.root, is_open(state)
-    state.person = Claim(UNNAMED, event.at, False, event.by, unanswered=busy or state.status == "failed")
+    settled = root.closing == "cancel" or (root.outcome is not None and root.outcome.said)
+    unanswered = not settled if busy else state.status == "failed"
+    state.person = Claim(UNNAMED, event.at, False, event.by, unanswered=unanswered)
     if busy:
-        for id, call in list(state.pauses.items()):
-            if not call.apart and call.pause is not None and not call.pause.hold:
-                unpause(state, id)
+        for id in users_pauses(state):
+            unpause(state, id)
         close(state, root.walk(tasks=False), "person")
         root.steered, root.outcome = 0, None
     deliver(state, event.seq)
@@ -64,6 +67,8 @@ def released(state: State, event: ev.Released) -> None:
         _leave_seat(root, "failed", event.note)
         return
     if claim.seated:
+        if (turn := state.turn) is not None and turn.end is not None:
+            turn.end = replace(turn.end, reason="")  # It was for the operator.
         _leave_seat(root, "escalate" if claim.unanswered else "complete", "")
     if event.to:
         _give_floor(root, event.to)

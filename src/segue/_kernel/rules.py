@@ -47,6 +47,11 @@ def on_message(state: State, arrived: int) -> tuple[str, tuple[str, ...]]:
     return "", tuple(pause.id for pause in seen)
 
 
+def users_pauses(state: State) -> tuple[str, ...]:
+    """The pauses that are not held for a reviewer."""
+    return tuple(call.pause.id for call in floor_pauses(state) if call.pause and not call.pause.hold)
+
+
 def can_steer(state: State) -> bool:
     """Whether a message can still join the turn. One whose answer is out is as good as over."""
     turn, root = state.turn, state.root

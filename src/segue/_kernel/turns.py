@@ -8,7 +8,7 @@ from .budget import Meter, loan
 from .closing import close, rouse, unpause
 from .content import followed_by, text_of
 from .frames import Call, Frame, Seat, State, TurnState
-from .inbox import deliver, file_notices
+from .inbox import break_silence, deliver, file_notices
 from .messages import Message
 from .moves import reopen, unwind
 from .pauses import REPEAT, Pause
@@ -64,6 +64,7 @@ def decided(state: State, event: ev.Decided) -> None:
     call = unpause(state, event.pause)
     if event.verdict == "answered" and call.decided is not None and is_for_user(call.decided):
         state.told.append(event)
+        break_silence(state)
     if event.state:
         _set_keys(call, event.state)
     call.decision = event
@@ -114,11 +115,15 @@ def began(state: State, event: ev.Began) -> None:
     waking = state.waking if root.waiting else None
     if event.woken:
         cause = waking.seq if waking else event.seq
-        deliver(state, 0)
-        root.turn_start = min(start, *root.inputs[-1:], start)
+        if event.flow is None:
+            deliver(state, 0)
+            root.turn_start = min(start, root.inputs[-1])
+        else:
+            deliver(state, waking.seq if waking else 0, True)
+            root.turn_start = root.inputs[-1]
     else:
         cause = state.inbox[0].seq
-        deliver(state, cause)
+        deliver(state, cause, event.flow is not None)
         root.turn_start = start
         if len(root.history) > start + 1:  # Notices came in with it.
             cause, root.turn_start = (

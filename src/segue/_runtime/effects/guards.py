@@ -67,8 +67,11 @@ async def screen(
 
 
 async def screen_input(run: Run, frame: Frame, member: Member) -> bool:
-    """Check one message that this agent's guards have not seen. False if there is none."""
-    for index in frame.inputs:
+    """Check one message that this agent's guards have not seen. False if there is none.
+
+    Notices go first, because a block of the user's message ends the turn, and must leave nothing unchecked behind it.
+    """
+    for index in sorted(frame.inputs, key=lambda index: frame.history[index].kind != "notice"):
         if ("guard", member.name, str(index)) not in frame.seen:
             first = not any(message.kind == "transfer" for message in frame.history[index:])
             content, event = await screen(run, member.guards["input"], frame, frame.history[index].content, first=first)

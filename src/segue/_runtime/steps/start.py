@@ -139,7 +139,12 @@ async def _ask(run: Run, call: Call, action: Action) -> None:
 def _put(run: Run, call: Call, action: Action, question: str) -> None:
     takes_message, schema = isinstance(action, Question) and action.takes_message, _schema(run, call, action)
     hold = action.on_message == "hold"
-    pause(run, call, "question", question, hold, action.deadline, schema=schema, takes_message=takes_message)
+    if call.frame.closing:
+        run.settle(call, f"Not asked: {why_closed(call.frame)}.")
+    elif run.state.person is not None and not (hold or call.apart):  # A reviewer can let a worker start even then.
+        run.settle(call, "Not asked: a person has the conversation.")
+    else:
+        pause(run, call, "question", question, hold, action.deadline, schema=schema, takes_message=takes_message)
 
 
 def _plea(call: Call, action: object) -> str:

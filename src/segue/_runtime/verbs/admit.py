@@ -54,6 +54,7 @@ async def admit(run: Run, caller: Caller, way: Way, spared: tuple[int, ...] = ()
     if isinstance(command, Send):
         _send(run, caller, command, way)
         return
+    before = state.seq
     if isinstance(command, Cancel):
         until = _cancel(run, command, spared)
     elif isinstance(command, Post):
@@ -80,6 +81,8 @@ async def admit(run: Run, caller: Caller, way: Way, spared: tuple[int, ...] = ()
     elif isinstance(command, LateResult):
         await decisions.late_result(run, command)
         until = "idle"
+    if way == "first" and state.seq == before and isinstance(command, Post | Take) and state.status == "running":
+        run.emit(state.root, ev.Resumed())  # A repeat takes up what its first attempt left running.
     caller.until, caller.seq = until, (isinstance(command, Await) and command.seq) or state.seq
 
 
@@ -104,6 +107,10 @@ def _send(run: Run, caller: Caller, command: Send, way: Way) -> None:
         event.answers, event.withdraws = rules.on_message(
             state, state.seq if command.arrived is None else command.arrived
         )
+        if (
+            command.on_busy == "steer" and not event.answers
+        ):  # It also stops what was asked for while it was on its way.
+            event.withdraws = rules.users_pauses(state)
         event.closes = crashed and not (event.answers or event.steers)
         if event.steers or event.spared:
             run.writer.extend()
@@ -197,4 +204,6 @@ def begin(run: Run) -> None:
     if root.flow is not None:
         run.lookup.forget(root)
     event = ev.Began(run.setup.budget, flow, not state.inbox)
+    if flow is not None and state.inbox and (notice := state.waking) and notice.message:
+        event.woken = notice.seq < state.inbox[0].seq  # A flow takes one request at a time.
     run.emit(root, event, (first.name,) if flow is not None or root.flow is not None or not root.stack else None)
