@@ -57,3 +57,49 @@ async def until(condition):
 
 async def kinds(chat):
     return [event.kind for event in await chat.events()]
+
+
+async def said(chat, role=None):
+    """The transcript's texts: all of them, or those of one role."""
+    return [line.text for line in await chat.transcript() if role in (None, line.role)]
+
+
+async def steer(chat, text):
+    """Send a steering message, and give the task that waits for its turn once it is stored."""
+
+    async def stored():
+        return text in await said(chat)
+
+    sending = asyncio.create_task(chat.send(text, on_busy="steer"))
+    await until(stored)
+    return sending
+
+
+class Gate:
+    """Holds up the models and tools that await it, until a test opens it."""
+
+    def __init__(self):
+        self._reached, self._opened = asyncio.Event(), asyncio.Event()
+        self.open = self._opened.set
+
+    async def __call__(self, *_):
+        self._reached.set()
+        await self._opened.wait()
+
+    def then(self, reply):
+        """A scripted reply that waits here first."""
+
+        async def held(request):
+            await self()
+            return reply(request) if callable(reply) else reply
+
+        return held
+
+    async def reached(self):
+        await asyncio.wait_for(self._reached.wait(), 30)
+
+    async def holding(self, verb):
+        """The verb as a task, once it has come this far."""
+        task = asyncio.create_task(verb)
+        await self.reached()
+        return task

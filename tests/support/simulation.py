@@ -32,6 +32,9 @@ ARGUMENTS = {"request": "task", "question": "well?", "summary": "over", "amount"
 class World:
     """A team, and what its tools and its model really did."""
 
+    failures = ("model down", "budget ran out", "no call that could", "rejected", "Not run", "not happen",
+                "ZeroDivision", "was refused", "new message", "cancelled", "Outcome unknown")  # fmt: skip
+
     def __init__(self, seed, order=0):
         self.seed = seed
         self.shuffle = random.Random(f"{seed} {order}")
@@ -121,10 +124,8 @@ class World:
         self._check_stack(events)
         self._check_budget(events)
         assert not [e for e in events if e.kind == "failed" and "would refuse" in e.error], "an illegal request"
-        expected = ("model down", "budget ran out", "no call that could", "rejected", "Not run", "not happen")
-        expected += ("ZeroDivision", "was refused", "new message", "cancelled", "Outcome unknown")
         for event in events:
-            assert event.kind != "failed" or any(text in event.error for text in expected), event
+            assert event.kind != "failed" or any(text in event.error for text in self.failures), event
 
     def _check_calls(self, events):
         nonce, settled, allowed, approved = events[0].nonce, Counter(), Counter(), Counter()

@@ -16,6 +16,9 @@ from .._stores.memory import MemoryStore
 from .._stores.protocol import Lease, Summary
 from .._team.signatures import awaited
 
+_WRITERS = {"send", "post", "wait", "take", "say", "release", "load", "approve", "reject", "answer", "resolve",
+            "resume", "cancel"}  # fmt: skip
+
 
 class DyingStore(MemoryStore):
     """Keeps the events up to `last`, and then fails once. A `late` death waits for the write after that event."""
@@ -51,9 +54,8 @@ class _DyingLease:
         store = self._store
         if not self._dead and store.last is not None and records and records[-1].seq >= store.last + store.late:
             kept = [record for record in records if record.seq <= store.last]
-            if not taken:
-                self._lease.append(kept, blobs, None, sync)
-            elif len(kept) == len(records):  # Letters and what they became are never torn apart.
+            # Letters and what they became are never torn apart, and nor is a load, which has no key to be repeated by.
+            if records[-1].kind != "imported" and (not taken or len(kept) == len(records)):
                 self._lease.append(kept, blobs, None, sync, taken)
             self._dead, store.died, store.last = True, True, None
         return (
@@ -71,31 +73,34 @@ class Survivor:
         self._build = partial(Runtime, root, store=store, **options)
         self._runtime = self._build()
         self._chat: Conversation = self._runtime.conversation("scenario")
-        self._sent = 0
+        self._sent, self._restarted = 0, False
 
     def __getattr__(self, name: str) -> Any:
-        verb = getattr(self._chat, name)
-        if name not in ("send", "approve", "reject", "answer", "resolve", "resume", "cancel"):
-            return verb
+        if name not in _WRITERS:
+            return getattr(self._chat, name)
 
         async def persistent(*args: Any, **kwargs: Any) -> Turn:
-            if name == "send":
+            if name in ("send", "post", "say"):
                 self._sent += 1
                 kwargs.setdefault("key", f"message {self._sent}")
             try:
-                turn: Turn = await verb(*args, **kwargs)
+                turn: Turn = await getattr(self._chat, name)(*args, **kwargs)
             except StoreError:
                 if not self._store.died:
                     raise
-                turn = await self._again(name, args, kwargs)
+                return await self._again(name, args, kwargs)
+            if name == "wait" and self._store.died and not self._restarted:  # It died with nobody waiting.
+                return await self._again(name, args, kwargs)
             return turn
 
         return persistent
 
     async def _again(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Turn:
         await self._runtime.close()
-        self._runtime = self._build()
+        self._runtime, self._restarted = self._build(), True
         chat = self._chat = self._runtime.conversation("scenario")
+        if name == "release" and (await chat.status()).operator is None:
+            name, args, kwargs = "wait", (), {}
         try:
             turn: Turn = await getattr(chat, name)(*args, **kwargs)
         except NotPending:
