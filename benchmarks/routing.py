@@ -71,7 +71,7 @@ async def sgd_row(dialogues, title, count, openings=True):
     return statistics.mean(each)
 
 
-async def clinc(examples, messages):
+async def clinc(examples, messages, split):
     """Each message opens a new conversation, at a desk that can hand off to ten domains."""
     team = [
         Agent(name, description=name.replace("_", " "), examples=[e["text"] for e in examples if e["domain"] == name])
@@ -88,7 +88,7 @@ async def clinc(examples, messages):
     routed = statistics.mean(agent != "desk" for domain, agent in outcomes if domain)
     precision = statistics.mean(agent == domain for domain, agent in outcomes if agent != "desk")
     stray = statistics.mean(agent != "desk" for domain, agent in outcomes if not domain)
-    print(f"CLINC150: {routed:.1%} routed at {precision:.2%} precision, and {stray:.1%} of those out of scope")
+    print(f"CLINC150, {split}: {routed:.1%} routed at {precision:.2%} precision, and {stray:.1%} of those out of scope")
     return routed >= 0.6 and precision >= 0.985 and stray <= 0.05
 
 
@@ -126,8 +126,11 @@ def noting(name, examples, ran):
 async def main(data):
     if not (data / "sgd").is_dir() or not (data / "clinc150").is_dir():
         sys.exit(f"{data} has no sgd and clinc150 folders. Name the folder that does.")
-    examples, messages = read(data / "clinc150/examples.jsonl"), read(data / "clinc150/validation.jsonl")
-    met = await clinc(examples, messages)
+    examples, tuned_on, messages = (
+        read(data / f"clinc150/{name}.jsonl") for name in ("examples", "validation", "test")
+    )
+    met = await clinc(examples, tuned_on, "validation")
+    await clinc(examples, messages, "test")  # It has no target, so that nothing comes to be tuned on it.
     dialogues = [
         [(turn["text"], turn["service"].split("_")[0]) for turn in dialogue["turns"] if turn["speaker"] == "USER"]
         for dialogue in read(data / "sgd/dialogues.jsonl")
