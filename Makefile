@@ -8,7 +8,7 @@ CORE_TESTS := $(addprefix tests/,behaviour patterns mcp/test_stdio.py server/tes
 # Each of the throwaway environments is named after its target.
 RUN_CORE_TESTS = SEGUE_TEST_BACKENDS=sqlite .cache/$@/bin/pytest --quiet -p no:cacheprovider $(or $(ARGS),$(CORE_TESTS))
 
-.PHONY: demo test lint lowest services services-stop live soak bench
+.PHONY: demo test lint lowest services services-stop live soak bench quality
 
 demo: .venv/.demo  ## the travel desk, on SEGUE_MODEL or else offline
 	@$(BIN)/segue demo
@@ -65,6 +65,9 @@ soak: .venv/.demo  ## 1,000 kills and 1,000 racing approvals
 
 bench: .venv/.demo  ## segue beside its peers
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+quality: .venv/.dev  ## how often a real model gets a job done, through segue and its peers
+	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,1 @@
+"""How often a real model gets a job done through segue's arrangements, and through its peers'."""
