@@ -48,6 +48,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str]]] = {
         "verify": ("audit:verify", "Check that journals have not been altered."),
         "eval": ("evaluate:evaluate", "Score a team on a file of cases."),
         "case": ("evaluate:case", "Turn a stored conversation into a case."),
+        "replay": ("replay:replay", "Play stored conversations to today's code."),
     },
     "Deploy": {
         "serve": ("serve:serve", "Serve a team over HTTP, with a console."),

@@ -76,9 +76,9 @@ def build(app: str | Loaded, model: Any = None, store: Any = None, *, create: bo
         raise DefinitionError(f"{told(error)}\nOr name a model, which needs no extra: --model {EXAMPLE}") from None
 
 
-def reader(store: str | None) -> Runtime:
+def reader(store: Any, **options: Any) -> Runtime:
     """A runtime with no team, for commands that need no declarations. It never creates a store."""
-    return Runtime(store=open_store(_first(store, DEFAULT_STORE), create=False))
+    return Runtime(store=open_store(_first(store, DEFAULT_STORE), create=False), **options)
 
 
 async def existing(runtime: Runtime, id: str) -> Conversation:

@@ -1,0 +1,164 @@
+"""`replay`."""
+
+import asyncio
+import re
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from .._eval import recording
+from .._eval.replaying import Replay, recorded_time
+from .._kernel.errors import ModelError, SegueError
+from .._runtime.runtime import Runtime, core_of, rebuilt
+from .._stores.protocol import Query
+from .._terminal import counted, one_line
+from ..models._protocol import Reply, Request
+from . import apps
+from .faults import describe, told
+from .hints import Hints
+from .options import DEFAULT_MODEL, DONE, FAILED, App, AsJson, ModelName, StorePath, print_json
+from .screen import Screen
+
+_PATIENCE = 3
+"""How many conversations may end in a model's error, with none played, before the model counts as out of reach."""
+_MOST_SHOWN, _MOST_KINDS, _QUOTED = 30, 10, 300
+
+
+@dataclass(slots=True)
+class _Result:
+    conversation: str
+    difference: dict[str, Any] | None = None
+    error: str | None = None
+
+
+class _NoModel:
+    """With `--recorded`, a team needs no model's name or key."""
+
+    name, priced = "recorded", True
+
+    async def reply(self, request: Request) -> Reply:
+        raise ModelError("no model is called with --recorded.")
+
+
+def replay(
+    app: App,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="The conversations, as `segue list` shows them.")
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", metavar="", help="Every conversation in the store.")] = False,
+    recorded: Annotated[
+        bool, typer.Option("--recorded", metavar="", help="Call no model: its replies come from the record too.")
+    ] = False,
+    model: ModelName = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Conversations at once.")] = 4,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play stored conversations to today's code, and show where each first goes another way.
+
+    Messages, people's decisions and tools' results come from the record. No tool runs, and the store is not written.
+
+    Model calls are really paid for. Exits with 0 if every conversation keeps its course, and else with 1.
+    """
+    if bool(ids) == every:
+        raise typer.BadParameter("name some conversations, or else give --all.", param_hint="ID...")
+    loaded = apps.load(app)
+    own = core_of(loaded).options if isinstance(loaded, Runtime) else {}
+    trust = {key: own[key] for key in ("chain_key", "keyed_only") if key in own}
+    source = apps.reader(store or own.get("store"), **trust)
+    runtime = rebuilt(apps.build(loaded, _NoModel() if recorded else model, ":memory:", engine=None), observers=())
+    with redirect_stdout(sys.stderr), recorded_time():  # What a callback prints is no part of the report.
+        results = asyncio.run(_replay_all(source, runtime, ids or [], recorded, concurrency))
+    ok = not any(result.difference or result.error for result in results)
+    if as_json:
+        print_json({"ok": ok, "recorded": recorded, "conversations": [asdict(result) for result in results]})
+    else:
+        _report(results, Hints(app, model, store))
+    raise typer.Exit(DONE if ok else FAILED)
+
+
+async def _replay_all(source: Runtime, runtime: Runtime, ids: list[str], recorded: bool, at_once: int) -> list[_Result]:
+    async with source, runtime:
+        for id in ids:  # A slip is refused before any call is paid for.
+            await apps.existing(source, id)
+        ids = ids or [row.id async for row in core_of(source).journals.scan(Query())][::-1]
+        results = [_Result(id) for id in dict.fromkeys(ids)]
+        _announce(len(results), runtime, recorded)
+        waiting, refused, played = iter(results), [], 0
+
+        async def work() -> None:
+            nonlocal played
+            for result in waiting:
+                try:
+                    await asyncio.create_task(_replay_one(source, runtime, result, recorded))
+                    played += 1
+                except Exception as error:
+                    result.error = told(error) if isinstance(error, SegueError) else describe(error)
+                    refused.extend([error] if isinstance(error, ModelError) else [])
+                if not played and len(refused) >= min(_PATIENCE, len(results)):
+                    raise ModelError(f"the model did not answer, so nothing was replayed. {refused[0]}")
+                progress.advance(bar)
+
+        with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+            bar = progress.add_task("Replaying", total=len(results))
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(at_once):
+                        group.create_task(work())
+            except* ModelError as errors:
+                raise errors.exceptions[0] from None
+    return results
+
+
+async def _replay_one(source: Runtime, runtime: Runtime, result: _Result, recorded: bool) -> None:
+    stored = await recording.read(source, result.conversation)
+    if (found := await Replay(core_of(runtime), stored, recorded).run()) is not None:
+        turn, user = stored.turn_at(found.seq)
+        result.difference = {"turn": turn, "user": user, **asdict(found)}
+
+
+def _announce(count: int, runtime: Runtime, recorded: bool) -> None:
+    models = sorted({member.provider.name for member in core_of(runtime).team.members.values()})
+    on = "their recorded replies" if recorded else ", ".join(models) or "no model"
+    print(one_line(f"Replaying {counted(count, 'conversation')} on {on}. No tool runs."), file=sys.stderr)
+    if DEFAULT_MODEL in models and not recorded:
+        print(f"{DEFAULT_MODEL} is no language model. Name one with --model, or give --recorded.", file=sys.stderr)
+    print(file=sys.stderr)
+
+
+def _report(results: list[_Result], hints: Hints) -> None:
+    screen = Screen()
+    changed = [(result.conversation, result.difference) for result in results if result.difference]
+    failed = [result for result in results if result.error]
+    for id, found in changed[:_MOST_SHOWN]:
+        screen.line(
+            f'{one_line(id)}, turn {found["turn"]}, event {found["seq"]}: "{one_line(found["user"], 80)}"', "bold"
+        )
+        screen.line(f"  was  {one_line(found['was'], _QUOTED)}")
+        screen.line(f"  now  {one_line(found['now'], _QUOTED)}", "yellow")
+    if more := len(changed[_MOST_SHOWN:]):
+        screen.line(f"{more:,} more went another way. --json lists them all.", "dim")
+    for result in failed[:_MOST_SHOWN]:
+        screen.line(f"{one_line(result.conversation)} was not replayed: {one_line(result.error, _QUOTED)}", "red")
+    if len(changed) > 1:
+        screen.line("\nThe most common differences:")
+        kinds = Counter((_gist(found["was"]), _gist(found["now"])) for _, found in changed)
+        for (was, now), count in kinds.most_common(_MOST_KINDS):
+            screen.line(f"{count:>6,}  {was} → {now}")
+    same = len(results) - len(changed) - len(failed)
+    counts = [f"{len(changed):,} went another way"] * bool(changed) + [f"{len(failed):,} not replayed"] * bool(failed)
+    verdict = "; ".join([f"{same:,} of {counted(len(results), 'conversation')} kept the same course", *counts])
+    screen.line(f"\n{verdict}." if counts else f"{verdict}.", "bold red" if counts else "bold green")
+    if changed:
+        screen.line(f"To see what was stored: {hints.command('trace', changed[0][0], team=False)}", "dim")
+
+
+def _gist(step: str) -> str:
+    """A step without its arguments, its text or its reason."""
+    return one_line(re.split(r'[(":]', step)[0].strip(), 60)

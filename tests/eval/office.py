@@ -1,0 +1,283 @@
+"""A team with a bit of everything, and conversations with it that are worth replaying.
+
+Its model does what the last message says: `name {arguments}` is a call, and `a & b` two of them.
+"""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from segue import (
+    Agent,
+    Budget,
+    Compaction,
+    Context,
+    Image,
+    ModelError,
+    OutcomeUnknown,
+    Person,
+    Runtime,
+    TurnFailed,
+    ask_user,
+    delegate,
+    detour,
+    flow,
+    guards,
+    handoff,
+    take_back,
+    tool,
+)
+from segue.models import RawCall
+from segue.testing import FunctionModel
+
+PICTURE = Image(b"\x89PNG\r\n\x1a\n" + b"0" * 20, "image/png")
+
+
+class Office:
+    def __init__(self):
+        self.ran, self.asked = [], 0
+        self.held, self.waiting = set(), set()
+
+    async def hold(self, name):
+        """Wait here for as long as a conversation has `name` in `held`."""
+        while name in self.held:
+            self.waiting.add(name)
+            await asyncio.sleep(0.002)
+
+    async def reached(self, name):
+        while name not in self.waiting:
+            await asyncio.sleep(0.002)
+
+    async def think(self, request):
+        self.asked += 1
+        await self.hold(request.agent)
+        last, offered = request.messages[-1], {spec.name for spec in request.tools}
+        if "break" in last.text and request.agent != "desk":
+            raise ModelError("the model broke")
+        said = last.text.split("\n")[-2] if last.text.endswith("</relayed>") else last.text
+        calls = [RawCall(*each.split(" ", 1)) for each in said.split(" & ")]
+        return calls if last.role == "user" and calls[0].name in offered else f"Noted: {said[:40]}"
+
+    def tools(self):
+        async def look(ctx: Context, order: str = "") -> str:
+            self.ran.append("look")
+            await self.hold("look")
+            ctx.state["seen"] = order
+            return f"{order} is on its way."
+
+        async def remind(ctx: Context) -> list:
+            self.ran.append("remind")
+            ctx.post("Time is up.", by="clock", after=60)
+            return ["Set.", PICTURE]
+
+        async def charge() -> str:
+            self.ran.append("charge")
+            raise OutcomeUnknown("the bank did not answer")
+
+        async def refund(amount: int = 1) -> str:
+            self.ran.append("refund")
+            return "Refunded."
+
+        async def quick() -> str:
+            self.ran.append("quick")
+            return "quick"
+
+        @flow
+        async def race(ctx, request: str) -> str:
+            first = await ctx.first(ctx.step(look), ctx.step(quick))
+            return f"{first} {await ctx.ask('How many?', output=int, on_message='answer')}"
+
+        return {
+            "look": tool(look),
+            "remind": tool(remind),
+            "charge": tool(charge),
+            "refund": tool(refund, approval=True, deadline=600),
+            "wire": tool(refund, name="wire", approval=True, approvers=2),
+            "locate": tool(quick, name="locate", external=True),
+            "follow": tool(quick, name="follow", when=lambda ctx: ctx.state.get("seen") == "A"),
+            "race": delegate(race),
+        }
+
+    def runtime(self, *, tools=None, billing="billing", router=None, **options):
+        """`tools` replaces those of the desk by name, and None takes one away."""
+        own = self.tools()
+        clerk = [own["look"], own["refund"]]
+        edges = {
+            "billing": handoff(Agent(billing, tools=clerk), on_failure=[take_back()]),
+            "parcels": detour(Agent("parcels", tools=clerk)),
+            "support": detour(Person("support", deadline=600)),
+            "clerk": delegate(Agent("clerk", tools=clerk), remember=True),
+            "scout": delegate(Agent("scout", tools=clerk), background=True),
+        }
+        censor = guards.output(lambda check: guards.Block("That is secret.") if "secret" in check.text else None)
+        chosen = [ask_user, *filter(None, (own | edges | (tools or {})).values())]
+        desk = Agent("desk", tools=chosen, guards=[censor], router=router)
+        return Runtime(desk, **{"model": FunctionModel(self.think)} | options)
+
+
+def ask(name, request):
+    return f"{name} {json.dumps({'request': request})}"
+
+
+async def moves(office, chat, later):
+    await chat.send(ask("refer_to_parcels", 'look {"order": "A"}'))
+    await chat.send('complete_or_escalate {"status": "complete"}')
+    await chat.send("follow")
+    await chat.send("look {oops")
+    await chat.send("Tell me a secret")
+    await chat.send('transfer_to_billing {"reason": "break"}')
+    await chat.send(["transfer_to_billing", PICTURE])
+
+
+async def parallel_workers(office, chat, later):
+    await chat.send(" & ".join([ask("ask_clerk", "look"), 'look {"order": "B"}', 'look {"order": "C"}']))
+    await chat.send(ask("ask_clerk", "Again"))
+
+
+async def approvals(office, chat, later):
+    first, second = (await chat.send('refund {"amount": 1} & refund {"amount": 2}')).pending
+    await chat.reject(second.id, by="dana", reason="Too much")
+    await chat.approve(first.id, by="dana", arguments={"amount": 3})
+    (pause,) = (await chat.send("wire")).pending
+    for name in ("dana", "eli"):
+        await chat.approve(pause.id, by=name)
+    await chat.send("refund")
+    await chat.send("Never mind")
+
+
+async def questions(office, chat, later):
+    await chat.send('ask_user {"question": "Which?"}')
+    await chat.send("The red one")
+    await chat.answer((await chat.send("locate")).pending[0].id, "Oslo", by="browser")
+
+
+async def doubts(office, chat, later):
+    (doubt,) = (await chat.send("charge")).pending
+    (doubt,) = (await chat.resolve(doubt.id, "run_again", by="dana")).pending
+    await chat.resolve(doubt.id, "happened", by="dana", result="Charged.")
+
+
+async def deadlines(office, chat, later):
+    await chat.send("refund")
+    await later(601)
+    await chat.send(ask("refer_to_support", "Angry"))
+    await later(601)
+
+
+async def notices(office, chat, later):
+    await chat.post("Paid.", by="bank", key="paid", state={"seen": "A"})
+    await chat.post("Quietly.", by="bank", wake=False)
+    await chat.post("Are you there?", by="clock", after=30, key="nudge")
+    await chat.send("remind")
+    await chat.cancel(timer="nudge")
+    await later(61)
+    office.held.add("desk")
+    await chat.send("follow", wait=False)
+    await office.reached("desk")
+    await chat.post("Shipped.", by="carrier", wait=False)
+    office.held.clear()
+    await chat.wait()
+
+
+async def steering(office, chat, later):
+    for busy_with in ("desk", "look"):
+        office.held.add(busy_with)
+        await chat.send('look {"order": "A"}', wait=False)
+        await office.reached(busy_with)
+        await chat.send('look {"order": "B"}', on_busy="steer", wait=False)
+        await chat.send("Thanks", wait=False)
+        office.held.clear()
+        await chat.wait()
+
+
+async def people(office, chat, later):
+    await chat.load([{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}], by="importer")
+    await chat.send(ask("refer_to_support", "Angry"))
+    await chat.take(by="dana")
+    await chat.say("I am on it.", by="dana")
+    await chat.send("look")
+    await chat.release(by="dana", note="No refund.")
+    office.held.add("desk")
+    await chat.send("Hello?", wait=False)
+    await office.reached("desk")
+    await chat.take(by="eli")
+    office.held.clear()
+    await chat.release(by="eli", to="billing")
+
+
+async def tasks(office, chat, later):
+    office.held.add("look")
+    await chat.send(ask("ask_scout", "look"))
+    await chat.send("Any news?")
+    office.held.clear()
+    await chat.wait()
+    await chat.send(ask("ask_scout", "refund"))
+    await chat.approve((await chat.wait()).pending[0].id, by="dana")
+    await chat.wait()
+    office.held.add("scout")
+    await chat.send(ask("ask_scout", "look"))
+    await office.reached("scout")
+    await chat.cancel(task="scout")
+    office.held.clear()
+    await chat.wait()
+
+
+async def cancels(office, chat, later):
+    for busy_with in ("desk", "look"):
+        office.held.add(busy_with)
+        await chat.send("look", wait=False)
+        await office.reached(busy_with)
+        await chat.cancel(by="dana")
+        office.held.clear()
+    await chat.send("Hello")
+
+
+async def crashes(office, chat, later):
+    for busy_with, go_on in (("desk", lambda: chat.send("Hello")), ("look", chat.resume)):
+        office.held.add(busy_with)
+        verb = asyncio.create_task(chat.send("look"))
+        await office.reached(busy_with)
+        verb.cancel()
+        await asyncio.wait([verb])
+        office.held.clear()
+        turn = await go_on()
+    await chat.resolve(turn.pending[0].id, "did_not_happen", by="dana")
+
+
+async def a_race(office, chat, later):
+    office.held.add("look")
+    await chat.send(ask("ask_race", "Go"), wait=False)
+    while "quick" not in office.ran:
+        await asyncio.sleep(0.002)
+    office.held.clear()
+    await chat.wait()
+    await chat.send("Many")
+    await chat.send("4")
+
+
+async def a_fork(office, chat, later):
+    await chat.send("remind")
+    await chat.send("refund")
+    fork = await chat.fork(id="fork")
+    await fork.approve((await fork.status()).pending[0].id, by="dana")
+    await later(61)
+    await fork.send("look")
+
+
+async def a_redaction(office, chat, later):
+    await chat.send("transfer_to_billing")
+    await chat.redact()
+    await chat.send("remind")
+
+
+async def a_stop(office, chat, later):
+    with suppress(TurnFailed):
+        await chat.send(" & ".join(f'look {{"order": "{number}"}}' for number in range(6)))
+    await chat.resume(budget=Budget(tool_calls=20))
+
+
+CONVERSATIONS = [
+    moves, parallel_workers, approvals, questions, doubts, deadlines, notices, steering, people, tasks, cancels,
+    crashes, a_race, a_fork, a_redaction, a_stop,
+]  # fmt: skip
+OPTIONS = {a_stop: {"budget": Budget(tool_calls=4, concurrency=2)}, moves: {"compaction": Compaction(60, keep=2)}}
