@@ -350,3 +350,12 @@ async def test_a_task_outlives_a_kill_and_nothing_is_done_twice(tmp_path):
             for each in (task, running.task):
                 assert (await web.get(f"{path(each)}/summary")).ok["turns"] == 1
             assert [event["tool"] for event in await web.events(path(task)) if event["kind"] == "started"] == ["refund"]
+
+
+async def test_two_servers_on_one_database_share_their_tasks(postgres_url, tmp_path):
+    apps = [create_app(shop.app(store=postgres_url), a2a=True) for _ in range(2)]
+    async with serving(apps[0]) as a, serving(apps[1]) as b, peer(a.url) as one, peer(b.url) as other:
+        asked = await one.say(QUESTION)
+        assert answer(await other.say("red", task_id=asked.id)) == answer(await one.get(asked)) == "desk: red"
+        [running] = await one.send(message(f'linger {{"until": "{tmp_path}/never"}}'), return_immediately=True)
+        assert (await other.cancel(running.task)).status.state == CANCELLED

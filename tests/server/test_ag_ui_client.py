@@ -1,4 +1,4 @@
-"""The real `@ag-ui/client`, in Node, against a served team. `make front-end` installs it."""
+"""The real `@ag-ui/client`, in Node, against a served team."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ from tests.server import shop
 from tests.server.harness import serving
 
 MODULES = Path(__file__).parents[2] / ".cache/tools/ag-ui/node_modules"
-pytestmark = pytest.mark.skipif(not (shutil.which("node") and MODULES.exists()), reason="run `make front-end`")
+pytestmark = pytest.mark.skipif(not (shutil.which("node") and MODULES.exists()), reason="run front_end/install")
 QUESTION, REFUND = 'ask_user {"question": "Which?"}', 'refund {"amount": 5}'
 
 
