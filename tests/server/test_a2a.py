@@ -208,6 +208,15 @@ async def test_an_approval_takes_a_plain_yes_from_a_caller_with_the_right(web, b
     assert [e["kind"] for e in await web.as_("bob").events(path(task))].count("started") == 1
 
 
+async def test_a_confined_caller_may_approve_a_call_and_not_edit_it(web):
+    async with peer(web.url, "cleo") as cleo:
+        task = await cleo.say('refund {"amount": 5}')
+        yes = {"pause": pauses(task)[0]["id"], "approved": True}
+        with pytest.raises(errors.UnsupportedOperationError, match="confined"):
+            await cleo.say({**yes, "editedArgs": {"amount": 9}}, task_id=task.id)
+        assert answer(await cleo.say(yes, task_id=task.id)) == "desk: refunded 5"
+
+
 async def test_a_held_pause_needs_input_shows_nothing_and_keeps_a_message_for_later(web, bob):
     task = await bob.say("freeze")
     assert pauses(task) == [] and task.status.message.parts[0].text == "This waits for a reviewer."

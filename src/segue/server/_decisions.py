@@ -23,6 +23,8 @@ async def refusal(desk: Desk, id: str, pause: Pause, reason: str | None) -> Step
 
 async def _checked(desk: Desk, id: str, pause: Pause, verb: str, arguments: dict[str, Any]) -> Step:
     await desk.pause(id, pause.id, verb)
+    if arguments.get("arguments") is not None:
+        desk.require_unconfined("Editing a call")  # A refusal would quote the app's guards.
     return partial(getattr(desk.chat(id), verb), pause.id, by=desk.caller.name, **arguments)
 
 
