@@ -1,5 +1,7 @@
 """The events of a journal and of a stream. Each has `kind`, `seq`, `at`, `path`, `agent` and `conversation`."""
 
+from typing import TYPE_CHECKING
+
 from ._kernel.events import (
     Asked,
     Began,
@@ -17,7 +19,6 @@ from ._kernel.events import (
     Ended,
     Endorsed,
     Erased,
-    Event,
     Extended,
     Failed,
     Finished,
@@ -52,6 +53,11 @@ from ._kernel.events import (
     Withheld,
     Won,
 )
+
+if TYPE_CHECKING:
+    from ._kernel.events import AnyEvent as Event
+else:
+    from ._kernel.events import Event
 
 __all__ = [
     "Asked",

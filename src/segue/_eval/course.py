@@ -6,7 +6,7 @@ and the requests and questions that a model writes. A tool's arguments do count:
 A lane is the steps of one frame. Lanes run side by side, so order is compared only within each.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,7 +114,7 @@ def calls_of(event: ev.Event) -> tuple[ToolCall, ...]:
 class Courses:
     """A stored course, and the one that is being held against it. Lanes and calls go by their stored ids."""
 
-    def __init__(self, stored: list[ev.Event], renamed: Mapping[str, str], bad_calls: bool) -> None:
+    def __init__(self, stored: Sequence[ev.Event], renamed: Mapping[str, str], bad_calls: bool) -> None:
         reader = Reader(renamed, bad_calls)
         self._open: dict[str, list[Step]] = {}
         """By lane, the stored steps that have not been taken again."""

@@ -1,6 +1,7 @@
 """A stored conversation, sorted into what came from outside: inputs, models' replies and tools' results."""
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ class Answer:
     """What came of one model call: a reply or a summary, and any verdict or failure that was stored with it."""
 
     asked: ev.Asked
-    events: list[ev.Event]
+    events: Sequence[ev.Event]
 
     @property
     def is_summary(self) -> bool:
@@ -30,7 +31,7 @@ class Answer:
 
 
 class Recording:
-    def __init__(self, id: str, events: list[ev.Event]) -> None:
+    def __init__(self, id: str, events: Sequence[ev.Event]) -> None:
         self.id, self.events = id, events
         self.opened = [event for event in events if isinstance(event, ev.Opened)][-1]
         self.inputs = deque(e for e in events if isinstance(e, _INPUTS) or (isinstance(e, ev.Began) and e.woken))

@@ -9,7 +9,7 @@ from typing import Any
 from .._kernel.chain import Record, Trust
 from .._kernel.codec import decode
 from .._kernel.errors import NotFound
-from .._kernel.events import Delta, Event
+from .._kernel.events import AnyEvent, Delta
 from .._stores.protocol import Store
 from .session import read_checked
 
@@ -124,7 +124,7 @@ class Feed:
             else:
                 stale = await self._sleep(watching=verb is None)
 
-    async def follow(self, verb: "asyncio.Future[Any] | None") -> AsyncIterator[Event]:
+    async def follow(self, verb: "asyncio.Future[Any] | None") -> AsyncIterator[AnyEvent]:
         async for batch in self.batches(verb):
             for item in batch:
                 yield event_of(item, self._id)
@@ -149,5 +149,5 @@ class Feed:
         return not self._items  # What was pushed comes first, and the next wait finds anything that it lacks.
 
 
-def event_of(item: Record | Delta, id: str) -> Event:
+def event_of(item: Record | Delta, id: str) -> AnyEvent:
     return item if isinstance(item, Delta) else decode(item, id)

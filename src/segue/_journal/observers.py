@@ -11,7 +11,7 @@ from typing import Any
 from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._kernel.errors import DefinitionError
-from .._kernel.events import Event
+from .._kernel.events import AnyEvent
 from .._stores.protocol import Store
 
 MAX_BACKLOG = 100_000
@@ -30,7 +30,7 @@ class Follower(ABC):
         """Called when a runtime that used it closes. It may be used again afterwards."""
 
 
-Observer = Callable[[Event], Any] | Follower
+Observer = Callable[[AnyEvent], Any] | Follower
 
 
 class Observers:

@@ -8,7 +8,7 @@ import msgspec
 
 from .chain import FORMAT, Record
 from .errors import InvalidInput, StoreError
-from .events import Erased, Event, Opened, Stored
+from .events import AnyEvent, Erased, Event, Opened, Stored
 from .mending import mended
 
 MAX_DEPTH = 64
@@ -83,15 +83,15 @@ def storable(event: Event) -> bytes:
     return body
 
 
-def _read_stored(body: bytes) -> Event:
+def _read_stored(body: bytes) -> AnyEvent:
     try:
-        event: Event = read(body)
+        event: AnyEvent = read(body)
     except msgspec.ValidationError:
         event = read(encode(mended(msgspec.json.decode(body))))
     return event
 
 
-def decode(record: Record, conversation: str = "") -> Event:
+def decode(record: Record, conversation: str = "") -> AnyEvent:
     if record.body is None:
         return Erased(record.kind, record.label, seq=record.seq, at=record.at, conversation=conversation)
     try:

@@ -55,6 +55,7 @@ class Durable(Event):
 class Opened(Event):
     """A conversation's first event."""
 
+    kind: ClassVar[Literal["opened"]]
     format: int
     nonce: str
     """Makes this conversation's pause ids and idempotency keys its own."""
@@ -67,6 +68,7 @@ class Opened(Event):
 class Redacted(Opened):
     """Everything before this event was erased, and the conversation starts afresh."""
 
+    kind: ClassVar[Literal["redacted"]]  # type: ignore[assignment]
     by: str = ""
 
     def _label(self) -> str:
@@ -76,6 +78,7 @@ class Redacted(Opened):
 class Forked(Durable):
     """Everything before this event is a copy of the start of `source`."""
 
+    kind: ClassVar[Literal["forked"]]
     source: str
     nonce: str
     marks: bool = False
@@ -85,6 +88,7 @@ class Forked(Durable):
 class Renamed(Event):
     """A deploy renamed agents or tools: old name to new."""
 
+    kind: ClassVar[Literal["renamed"]]
     names: dict[str, str]
     kept: tuple[str, ...] = ()
     """The tools that have one of the old names and keep it: `tool`, or `agent.tool` for one agent's."""
@@ -96,10 +100,13 @@ class Extended(Event):
     An older segue would skip those fields and misread the journal. It does not know this kind, and so refuses it.
     """
 
+    kind: ClassVar[Literal["extended"]]
+
 
 class Delivered(Event):
     """A command that another process left in the mailbox was taken in. This tells its sender what became of it."""
 
+    kind: ClassVar[Literal["delivered"]]
     letter: str
     until: Until = "stored"
     about: int = 0
@@ -112,6 +119,7 @@ class Delivered(Event):
 class Received(Event):
     """A user's message was stored. It answers a question, or waits for a turn of its own."""
 
+    kind: ClassVar[Literal["received"]]
     content: Content
     key: str = ""
     state: dict[str, Any] = field(default_factory=dict)
@@ -135,6 +143,7 @@ class Received(Event):
 class Posted(Durable):
     """A notice from `by` was stored. With `due` it is a timer, which fires at that time."""
 
+    kind: ClassVar[Literal["posted"]]
     content: Content
     by: str
     key: str = ""
@@ -154,6 +163,7 @@ class Posted(Durable):
 class Fired(Durable):
     """A timer's time came, and it became a notice from `by`."""
 
+    kind: ClassVar[Literal["fired"]]
     timer: str
     by: str = ""
     content: Content = ""
@@ -166,6 +176,7 @@ class Fired(Durable):
 class Dropped(Durable):
     """A timer was cancelled."""
 
+    kind: ClassVar[Literal["dropped"]]
     timer: str
     by: str = ""
 
@@ -173,6 +184,7 @@ class Dropped(Durable):
 class Imported(Durable):
     """One item of history from elsewhere was loaded by `by`. It happened at the time `said_at`, if that is known."""
 
+    kind: ClassVar[Literal["imported"]]
     role: Literal["user", "agent", "person", "note"]
     content: Content
     by: str
@@ -190,10 +202,13 @@ class Imported(Durable):
 class Heard(Event):
     """The notices and steering messages that waited for an agent entered its history."""
 
+    kind: ClassVar[Literal["heard"]]
+
 
 class Seated(Event):
     """A person's seat got the floor. In a worker's frame, the person is asked the question `call` instead."""
 
+    kind: ClassVar[Literal["seated"]]
     reason: str = ""
     deadline: float | None = None
     call: ToolCall | None = None
@@ -202,6 +217,7 @@ class Seated(Event):
 class Taken(Durable):
     """An operator claimed the waiting seat, or took the floor from an agent."""
 
+    kind: ClassVar[Literal["taken"]]
     by: str
 
     def _label(self) -> str:
@@ -211,6 +227,7 @@ class Taken(Durable):
 class Said(Durable):
     """The operator spoke to the user."""
 
+    kind: ClassVar[Literal["said"]]
     content: Content
     by: str
     key: str = ""
@@ -226,6 +243,7 @@ class Said(Durable):
 class Released(Durable):
     """The floor went from a person to the agent `to`, or else back. With no `by`, nobody had claimed the seat."""
 
+    kind: ClassVar[Literal["released"]]
     by: str
     note: str = ""
     to: str = ""
@@ -237,6 +255,7 @@ class Released(Durable):
 class Began(Event):
     """A turn began with the oldest waiting message. `flow` is the version of the root, if that is a flow."""
 
+    kind: ClassVar[Literal["began"]]
     budget: Budget
     flow: str | None = None
     woken: bool = False
@@ -246,12 +265,14 @@ class Began(Event):
 class Resumed(Event):
     """The turn goes on after a crash, a failure or a stop."""
 
+    kind: ClassVar[Literal["resumed"]]
     budget: Budget | None = None
 
 
 class Cancelled(Durable):
     """The turn's whole tree was told to stop."""
 
+    kind: ClassVar[Literal["cancelled"]]
     by: str = ""
     spared: tuple[int, ...] = ()
     """The waiting messages, by `seq`, whose senders still wait for their own turns."""
@@ -263,6 +284,7 @@ class Cancelled(Durable):
 class Ended(Durable):
     """The turn ended or paused. `floor` gets the next message."""
 
+    kind: ClassVar[Literal["ended"]]
     status: Status
     floor: str
     content: Content = ""
@@ -281,6 +303,7 @@ class Ended(Durable):
 class Routed(Event):
     """A router took the move `call`, or abstained."""
 
+    kind: ClassVar[Literal["routed"]]
     call: ToolCall | None = None
     score: float | None = None
     scores: dict[str, float] = field(default_factory=dict)
@@ -295,6 +318,7 @@ class Routed(Event):
 class Guarded(Event):
     """A guard's verdict. A pass is stored for input alone. `content` or `arguments` is what stands afterwards."""
 
+    kind: ClassVar[Literal["guarded"]]
     stage: Literal["input", "output", "arguments", "result"]
     verdict: Literal["pass", "rewrite", "block"]
     by: str = ""
@@ -311,6 +335,7 @@ class Guarded(Event):
 class Asked(Event):
     """A model call was reserved. `instructions` and `tools` are digests of blobs, given when they have changed."""
 
+    kind: ClassVar[Literal["asked"]]
     model: str
     instructions: str = ""
     tools: str = ""
@@ -324,6 +349,7 @@ class Asked(Event):
 class Replied(Event):
     """A model's reply. With a `correction`, the reply was not accepted, and the model is told so."""
 
+    kind: ClassVar[Literal["replied"]]
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     tokens: Tokens = Tokens()
@@ -339,6 +365,7 @@ class Replied(Event):
 class Summarized(Event):
     """A model summarised history. The agent reads `selection` from now on; without one, more is to come."""
 
+    kind: ClassVar[Literal["summarized"]]
     tokens: Tokens = Tokens()
     selection: Selection | None = None
 
@@ -346,6 +373,7 @@ class Summarized(Event):
 class Withheld(Event):
     """A provider refused a request. In this frame, the agent reads a line of text in place of these attachments."""
 
+    kind: ClassVar[Literal["withheld"]]
     digests: tuple[str, ...]
     reason: str = ""
 
@@ -353,12 +381,14 @@ class Withheld(Event):
 class Concluded(Event):
     """An agent had nothing to add to its calls' results, so `text`, which it said beside the calls, is its answer."""
 
+    kind: ClassVar[Literal["concluded"]]
     text: str
 
 
 class Called(Event):
     """A flow took a step. `place` is where the step stands in the flow's tree of awaits."""
 
+    kind: ClassVar[Literal["called"]]
     call: ToolCall
     place: str
     content: Content = ""
@@ -373,6 +403,7 @@ class Called(Event):
 class Started(Durable):
     """A tool is about to run. Even an idempotent one waits for the disk, since its key is made of earlier events."""
 
+    kind: ClassVar[Literal["started"]]
     call: str
     tool: str
     idempotent: bool = False
@@ -384,6 +415,7 @@ class Started(Durable):
 class Delegated(Event):
     """A call opened a frame for the agent or flow `to`."""
 
+    kind: ClassVar[Literal["delegated"]]
     call: str
     to: str
     content: Content = ""
@@ -407,6 +439,7 @@ class Delegated(Event):
 class Steered(Event):
     """The call `call` gave a further request to a task that is running."""
 
+    kind: ClassVar[Literal["steered"]]
     call: str
     task: str
     content: Content = ""
@@ -415,6 +448,7 @@ class Steered(Event):
 class Deferred(Event):
     """The call `call` waits until the call `on` has ended or, if that is a background task's, has paused."""
 
+    kind: ClassVar[Literal["deferred"]]
     call: str
     on: str
 
@@ -422,6 +456,7 @@ class Deferred(Event):
 class Recalled(Durable):
     """A background task was told to stop."""
 
+    kind: ClassVar[Literal["recalled"]]
     task: str
     by: str = ""
 
@@ -432,6 +467,7 @@ class Recalled(Durable):
 class Reported(Durable):
     """A background task ended. Its writes apply, and `content` waits for the floor as a notice."""
 
+    kind: ClassVar[Literal["reported"]]
     task: str
     status: TaskEnding
     content: Content = ""
@@ -445,6 +481,7 @@ class Reported(Durable):
 class Won(Event):
     """In a flow's `ctx.first` at `place`, the branch `index` gave the accepted result. The others stop."""
 
+    kind: ClassVar[Literal["won"]]
     place: str
     index: int
 
@@ -452,6 +489,7 @@ class Won(Event):
 class Settled(Event):
     """A call has its one result."""
 
+    kind: ClassVar[Literal["settled"]]
     call: str
     tool: str
     content: Content = ""
@@ -483,6 +521,7 @@ class Settled(Event):
 class Late(Durable):
     """A tool's thread finished after its call had been given a result."""
 
+    kind: ClassVar[Literal["late"]]
     call: str
     tool: str
     content: Content = ""
@@ -492,6 +531,7 @@ class Late(Durable):
 class Paused(Event):
     """A call waits for a person."""
 
+    kind: ClassVar[Literal["paused"]]
     call: str
     pause: Pause
 
@@ -502,6 +542,7 @@ class Paused(Event):
 class Decided(Durable):
     """A pause was settled. `content` is the answer, the result, or the reason for a rejection."""
 
+    kind: ClassVar[Literal["decided"]]
     call: str
     pause: str
     verdict: Verdict
@@ -519,6 +560,7 @@ class Decided(Durable):
 class Endorsed(Durable):
     """One of several approvers approved. With `arguments` they edited the call, and the count starts again."""
 
+    kind: ClassVar[Literal["endorsed"]]
     call: str
     pause: str
     by: str
@@ -532,6 +574,7 @@ class Endorsed(Durable):
 class Joined(Event):
     """A reply's calls have all settled: their results enter history, and their writes apply in call order."""
 
+    kind: ClassVar[Literal["joined"]]
     notes: dict[str, str] = field(default_factory=dict)
     """What is added to a call's result."""
     writes: dict[str, tuple[Write, ...]] = field(default_factory=dict)
@@ -547,6 +590,7 @@ class Joined(Event):
 class Moved(Joined, kw_only=True):
     """A join at which the floor moved. `content` is the payload, or for a return the summary."""
 
+    kind: ClassVar[Literal["moved"]]  # type: ignore[assignment]
     move: Literal["handoff", "detour", "return"]
     to: str
     call: str = ""
@@ -572,6 +616,7 @@ class Moved(Joined, kw_only=True):
 class Finished(Event):
     """A flow returned, or the runtime answered for an agent that would not."""
 
+    kind: ClassVar[Literal["finished"]]
     content: Content = ""
     json: bool = False
     then: Literal["", "exit", "break"] = ""
@@ -580,6 +625,7 @@ class Finished(Event):
 class Failed(Event):
     """An agent or a flow cannot go on. For a flow, `calls` are the failed steps that brought it down."""
 
+    kind: ClassVar[Literal["failed"]]
     error: str
     calls: tuple[str, ...] = ()
 
@@ -587,6 +633,7 @@ class Failed(Event):
 class Climbed(Event):
     """After a failure, rung `index` of the ladder on the call `edge` is tried."""
 
+    kind: ClassVar[Literal["climbed"]]
     edge: str
     index: int
     rung: Literal["retry", "agent", "flow", "rule", "human", "take_back"]
@@ -602,6 +649,7 @@ class Climbed(Event):
 class Spent(Event):
     """A budget ran out: the turn's, or the share of the call `edge`."""
 
+    kind: ClassVar[Literal["spent"]]
     limit: str
     edge: str = ""
 
@@ -609,6 +657,7 @@ class Spent(Event):
 class Emitted(Event):
     """A tool's own event, from `ctx.emit`."""
 
+    kind: ClassVar[Literal["emitted"]]
     call: str
     name: str
     data: Any = None
@@ -617,12 +666,14 @@ class Emitted(Event):
 class Delta(Event):
     """A piece of a model's text, as it arrives. It is never stored, and its `seq` is 0."""
 
+    kind: ClassVar[Literal["delta"]]
     text: str
 
 
 class Erased(Event):
     """Stands for a redacted event, which `was` of that kind."""
 
+    kind: ClassVar[Literal["erased"]]
     was: str
     label: str
 
@@ -634,3 +685,5 @@ Stored = (
     | Dropped | Imported | Heard | Seated | Taken | Said | Released | Endorsed | Steered | Deferred | Recalled
     | Reported | Won
 )  # fmt: skip
+AnyEvent = Stored | Delta | Erased
+"""For type checkers, which can narrow a union by its `kind` and cannot narrow a base class."""

@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any
 
 from .._team.agents import Agent, Flow
+from .._team.generics import T
 from ..models._model import Model
 from .conversation import Sendable
 from .runtime import Runtime, core_of
@@ -27,7 +28,9 @@ _kept: dict[int, asyncio.Runner] = {}
 _starting = threading.Lock()
 
 
-def run(agent: Agent | Flow, text: Sendable, *, id: str | None = None, state: Any = None, **options: Any) -> Turn:
+def run(
+    agent: Agent[T] | Flow[T], text: Sendable, *, id: str | None = None, state: Any = None, **options: Any
+) -> Turn[T]:
     """Send one message and wait for its turn and its tasks. `options` are `Runtime`'s.
 
     It also works where an event loop is running.

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Coroutine, Iterable, Mapping, Sequen
 from contextlib import aclosing, suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 from .._journal.feed import event_of
 from .._journal.mailbox import reply
@@ -14,9 +14,10 @@ from .._kernel.budget import Budget, overlay
 from .._kernel.codec import decode, repaired
 from .._kernel.content import Part, text_of
 from .._kernel.errors import InvalidInput, TurnFailed
-from .._kernel.events import SETTLEMENTS, Event, Settlement
+from .._kernel.events import SETTLEMENTS, AnyEvent, Event, Settlement
 from .._kernel.transcript import Line, lines
 from .._team.agents import Agent
+from .._team.generics import Out
 from .._team.inputs import checked_content, checked_data, checked_name, checked_notice
 from .._team.values import to_content
 from .commands import Await, Cancel, Command, Decide, Load, Post, Release, Resume, Say, Send, Take
@@ -29,7 +30,7 @@ from .verbs import fork as copying
 Sendable = str | Part | Sequence[str | Part]
 
 
-class Conversation:
+class Conversation(Generic[Out]):
     """One user's exchange with a team. Get one from `Runtime.conversation`, in any process; it holds nothing open."""
 
     def __init__(self, core: Core, address: Address) -> None:
@@ -42,7 +43,7 @@ class Conversation:
     def _do(self, command: Command) -> Coroutine[Any, Any, Turn]:
         return self._core.engine.submit(self._core, Caller(self._address, command))
 
-    async def _store(self, command: Command) -> Turn:
+    async def _store(self, command: Command) -> Turn[Out]:
         """The verb goes on in the background, and this returns once its command is stored."""
         core, stored = self._core, asyncio.get_running_loop().create_future()
         verb = core.journals.spawn(
@@ -73,7 +74,7 @@ class Conversation:
         by: str | None = None,
         on_busy: OnBusy | None = None,
         wait: bool = True,
-    ) -> Turn:
+    ) -> Turn[Out]:
         """Send one user message, and run until its turn ends or pauses. The message is stored at once.
 
         Args:
@@ -99,7 +100,7 @@ class Conversation:
         after: float | timedelta | None = None,
         if_silent: bool = False,
         wait: bool = True,
-    ) -> Turn:
+    ) -> Turn[Out]:
         """Leave a notice: data for the agent from a webhook, a job or a timer. It is never taken for the user's words.
 
         Args:
@@ -115,11 +116,11 @@ class Conversation:
         command = Post(checked_notice(content, by, key, state, wake, after, if_silent))
         return await (self._do(command) if wait else self._store(command))
 
-    async def wait(self) -> Turn:
+    async def wait(self) -> Turn[Out]:
         """The current turn, once nothing can move. It takes up what a dead process left, and waits for no timer."""
         return await self._do(Await("idle"))
 
-    async def take(self, *, by: str, force: bool = False) -> Turn:
+    async def take(self, *, by: str, force: bool = False) -> Turn[Out]:
         """Claim the waiting seat of a person, or take the floor from whichever agent has it.
 
         Args:
@@ -128,11 +129,11 @@ class Conversation:
         """
         return await self._do(Take(checked_name(by, "by"), bool(force)))
 
-    async def say(self, content: Sendable, *, by: str, key: str | None = None) -> Turn:
+    async def say(self, content: Sendable, *, by: str, key: str | None = None) -> Turn[Out]:
         """Speak to the user, as the operator `by` who has taken the conversation. A repeated `key` adds nothing."""
         return await self._do(Say(checked_content(content), checked_name(by, "by"), _optional(key, "key")))
 
-    async def release(self, *, by: str, note: str | None = None, to: "str | Agent | None" = None) -> Turn:
+    async def release(self, *, by: str, note: str | None = None, to: "str | Agent | None" = None) -> Turn[Out]:
         """Give the floor back. The agent gets a turn only if a message or a notice is unanswered.
 
         Args:
@@ -148,7 +149,7 @@ class Conversation:
         start = _count(after or 0, "after")
         return await self._core.journals.view(self.id, lambda session: lines(session.state, start))
 
-    async def load(self, messages: Iterable[Line | Mapping[str, Any] | Any], *, by: str) -> Turn:
+    async def load(self, messages: Iterable[Line | Mapping[str, Any] | Any], *, by: str) -> Turn[Out]:
         """Add history from elsewhere while no turn is open. Nothing runs, and the journal marks it as imported.
 
         Args:
@@ -165,13 +166,13 @@ class Conversation:
         key: str | None = None,
         by: str | None = None,
         on_busy: OnBusy | None = None,
-    ) -> "Stream":
+    ) -> "Stream[Out]":
         """Send a message as `send` does, and yield its events as they happen. The turn goes on if you stop reading."""
         return Stream(self._core, self._address, self._send(content, state, key, by, on_busy))
 
     async def approve(
         self, id: str, *, by: str, arguments: Mapping[str, Any] | None = None, state: Mapping[str, Any] | None = None
-    ) -> Turn:
+    ) -> Turn[Out]:
         """Approve a call, and run on. `arguments` replaces all of the call's, and `state` sets keys of the state."""
         edited = None if arguments is None else checked_data(arguments, "arguments")
         return await self._do(
@@ -184,16 +185,16 @@ class Conversation:
             )
         )
 
-    async def reject(self, id: str, *, by: str, reason: str | None = None) -> Turn:
+    async def reject(self, id: str, *, by: str, reason: str | None = None) -> Turn[Out]:
         """Refuse a call, and run on. The model is told who refused, and why."""
         content = checked_content(reason, "the reason") if reason and str(reason).strip() else ""
         return await self._do(Decide(_pause(id), "rejected", checked_name(by, "by"), None, content))
 
-    async def answer(self, id: str, value: Any, *, by: str) -> Turn:
+    async def answer(self, id: str, value: Any, *, by: str) -> Turn[Out]:
         """Answer a question, or give an external call its result, with text or any JSON value, and run on."""
         return await self._do(Decide(_pause(id), "answered", checked_name(by, "by"), None, *_value(value)))
 
-    async def resolve(self, id: str, outcome: Settlement, *, by: str, result: Any = None) -> Turn:
+    async def resolve(self, id: str, outcome: Settlement, *, by: str, result: Any = None) -> Turn[Out]:
         """Say what became of a call that is in doubt, and run on. With `happened`, `result` is what the model gets."""
         if outcome not in SETTLEMENTS:
             raise InvalidInput(f"the outcome {outcome!r} is not one of {', '.join(SETTLEMENTS)}.")
@@ -205,7 +206,7 @@ class Conversation:
             command.content, command.json = _value(confirmed if result is None else result)
         return await self._do(command)
 
-    async def resume(self, *, budget: Budget | None = None) -> Turn:
+    async def resume(self, *, budget: Budget | None = None) -> Turn[Out]:
         """Continue a turn that crashed or failed, from the step where it stopped.
 
         Args:
@@ -216,7 +217,7 @@ class Conversation:
             self._core.team.check_priced(budget)
         return await self._do(Resume(budget))
 
-    async def cancel(self, *, by: str | None = None, task: str | None = None, timer: str | None = None) -> Turn:
+    async def cancel(self, *, by: str | None = None, task: str | None = None, timer: str | None = None) -> Turn[Out]:
         """Stop the turn and all background tasks, whichever process runs them, and return once they have stopped.
 
         Args:
@@ -228,18 +229,18 @@ class Conversation:
             raise InvalidInput("cancel takes task= or timer=, and not both. Call it once for each.")
         return await self._do(Cancel(_optional(by, "by"), _optional(task, "task"), _optional(timer, "timer")))
 
-    async def status(self) -> Turn:
+    async def status(self) -> Turn[Out]:
         """The current turn. This runs nothing."""
         return await self._core.status(self.id)
 
-    async def events(self, *, after: int | None = 0, limit: int | None = None) -> list[Event]:
+    async def events(self, *, after: int | None = 0, limit: int | None = None) -> list[AnyEvent]:
         """The journal's events whose `seq` is above `after`."""
         records = await self._core.journals.records(
             self.id, _count(after or 0, "after"), limit and _count(limit, "limit")
         )
         return [decode(record, self.id) for record in records]
 
-    async def watch(self, *, after: int | None = 0, deltas: bool = False) -> AsyncGenerator[Event, None]:
+    async def watch(self, *, after: int | None = 0, deltas: bool = False) -> AsyncGenerator[AnyEvent, None]:
         """The events after `after`, and then each new one, from any verb or process. It never ends by itself.
 
         It raises `NotFound` once the conversation has been deleted.
@@ -250,7 +251,7 @@ class Conversation:
                 for item in batch:
                     yield event_of(item, self.id)
 
-    async def fork(self, *, at: int | None = None, id: str | None = None) -> "Conversation":
+    async def fork(self, *, at: int | None = None, id: str | None = None) -> "Conversation[Out]":
         """A new conversation that shares this one's events up to the `seq` given, or all of them."""
         address = Address(new_id() if id is None else checked_name(id, "a conversation's id"), self._address.deps)
         async with copying.alone(self._core.journals, address.id) as hold:
@@ -269,24 +270,24 @@ class Conversation:
             await copying.delete(hold)
 
 
-class Stream:
+class Stream(Generic[Out]):
     """An async iterator of one message's events. When it is exhausted, `turn` is what `send` would have returned."""
 
-    turn: Turn | None = None
+    turn: Turn[Out] | None = None
 
     def __init__(self, core: Core, address: Address, command: Send) -> None:
         self._events = self._follow(core, address, command)
 
-    def __aiter__(self) -> AsyncGenerator[Event, None]:
+    def __aiter__(self) -> AsyncGenerator[AnyEvent, None]:
         return self._events
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> AnyEvent:
         return await anext(self._events)
 
     async def aclose(self) -> None:
         await self._events.aclose()
 
-    async def _follow(self, core: Core, address: Address, command: Send) -> AsyncGenerator[Event, None]:
+    async def _follow(self, core: Core, address: Address, command: Send) -> AsyncGenerator[AnyEvent, None]:
         feed = core.journals.feed(address.id)
         verb = core.journals.spawn(core.engine.submit(core, Caller(address, command, feed)))
         async for event in feed.follow(verb):

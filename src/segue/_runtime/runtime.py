@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from .. import _clock
 from .._journal.journals import Journals
@@ -23,6 +23,7 @@ from .._stores import open_store
 from .._stores.common import Outage
 from .._stores.protocol import Query, Store, Summary
 from .._team.agents import Agent, Flow
+from .._team.generics import Out
 from .._team.inputs import checked_data, checked_name
 from .._team.team import Team
 from .._team.tools import frozen
@@ -40,7 +41,7 @@ _RECOVERIES_AT_ONCE = 64
 log = logging.getLogger("segue")
 
 
-class Runtime:
+class Runtime(Generic[Out]):
     """Runs a team's conversations against a store. Make one for each process, and use it with `async with`.
 
     Args:
@@ -64,7 +65,7 @@ class Runtime:
 
     def __init__(
         self,
-        root: Agent | Flow | None = None,
+        root: Agent[Out] | Flow[Out] | None = None,
         *,
         model: ModelLike | None = None,
         store: str | os.PathLike[str] | Store | None = None,
@@ -129,7 +130,7 @@ class Runtime:
         deps: Any = None,
         metadata: Mapping[str, Any] | None = None,
         owner: str | None = None,
-    ) -> Conversation:
+    ) -> Conversation[Out]:
         """Give a handle on a conversation. This does no I/O, and nothing is stored before the first message.
 
         Args:
@@ -188,7 +189,7 @@ class Runtime:
         )
         return await self._core.journals.listed(query)
 
-    async def recover(self) -> list[Turn]:
+    async def recover(self) -> list[Turn[Any]]:
         """Take up each turn and task that a dead process left running, and meet the deadlines and timers that are due.
 
         A conversation that cannot go on is logged and left as it is, and does not hold up the others.

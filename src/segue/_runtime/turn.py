@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import starmap
-from typing import Any
+from typing import Any, Generic
 
 from msgspec.structs import astuple, replace
 
@@ -15,19 +15,20 @@ from .._kernel.frames import State, TaskStatus, TurnState, Usage
 from .._kernel.messages import Citation
 from .._kernel.pauses import Pause
 from .._kernel.writes import Draft, copied
+from .._team.generics import Out
 from .._team.values import from_content
 from .setup import Setup
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Turn(Generic[Out]):
     """One user message and all that followed from it, as it stands now."""
 
     conversation: str
     status: Status
     text: str
     """The answer or, while there is none, the last thing that the user was told."""
-    output: Any
+    output: Out
     """The answer: typed where the agent has a type, else the text."""
     messages: list[str]
     """All that the user was told in this turn."""

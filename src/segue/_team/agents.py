@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
@@ -13,13 +13,26 @@ from .._kernel.errors import DefinitionError
 from ..models._model import ModelLike
 from .context import Context
 from .descriptions import read_docstring
+from .generics import Out
 from .guards import Guard
 from .routing import Routing
 from .signatures import Arguments, Signature, local_names
 from .tools import Tool, Toolset, frozen
 
 if TYPE_CHECKING:
+    from types import GenericAlias, UnionType
+    from typing import _SpecialForm
+
+    from typing_extensions import TypeAliasType
+
     from .edges import Edge
+    from .values import OutputType
+
+    # A union, a `Literal` and their like, from which a type checker takes no type. The output is then `Any`.
+    OtherType = UnionType | GenericAlias | _SpecialForm | TypeAliasType | OutputType
+
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def as_tool(item: Any) -> Any:
@@ -35,7 +48,7 @@ class Tuned:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agent:
+class Agent(Generic[Out]):
     """A model with instructions, tools and edges. It is checked when a `Runtime` is built."""
 
     name: str
@@ -44,11 +57,11 @@ class Agent:
     """What it is for. Other agents and routers choose it by this."""
     instructions: str | Callable[[Context], str | Awaitable[str]] = ""
     """Its system prompt, or a function of the `Context` that gives one."""
-    tools: Sequence["Callable[..., Any] | Edge | Toolset"] = ()
-    """The functions, edges and MCP servers that its model may call."""
+    tools: Sequence["Callable[..., Any] | Edge | Flow | Toolset"] = ()
+    """The functions, edges, flows and MCP servers that its model may call."""
     model: ModelLike | Tuned | None = None
     """A model's name, a `Model`, or a list of them to try in order. The default is the runtime's."""
-    output: Any = None
+    output: "type[Out] | OtherType | None" = None
     """A pydantic type for its answers. `T | str` lets it also talk."""
     examples: Sequence[str] = ()
     """Messages that it should get. Routers compare new messages with these."""
@@ -70,7 +83,7 @@ class Agent:
         return f"Agent({self.name!r})"
 
 
-class Person(Agent):
+class Person(Agent[Any]):
     """A seat on the team for a human. It is the target of a handoff or a detour, or a rung of a ladder.
 
     While the seat has the floor no agent speaks, and an operator uses `take`, `say` and `release`. As the target of a
@@ -101,7 +114,7 @@ FlowFunction = Callable[..., Coroutine[Any, Any, Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Flow:
+class Flow(Generic[Out]):
     """An async function that calls agents in an order of your choice. Make one with `@flow`."""
 
     fn: FlowFunction
@@ -152,10 +165,19 @@ class FlowOptions(TypedDict, total=False):
     examples: Sequence[str]
 
 
+class _Declare(Protocol):
+    @overload
+    def __call__(self, fn: Callable[..., Coroutine[Any, Any, Model]], /) -> Flow[Model]: ...
+    @overload
+    def __call__(self, fn: FlowFunction, /) -> Flow: ...
+
+
+@overload
+def flow(fn: Callable[..., Coroutine[Any, Any, Model]], /, **options: Unpack[FlowOptions]) -> Flow[Model]: ...
 @overload
 def flow(fn: FlowFunction, /, **options: Unpack[FlowOptions]) -> Flow: ...
 @overload
-def flow(fn: None = None, /, **options: Unpack[FlowOptions]) -> Callable[[FlowFunction], Flow]: ...
+def flow(fn: None = None, /, **options: Unpack[FlowOptions]) -> _Declare: ...
 def flow(fn: Any = None, /, **options: Unpack[FlowOptions]) -> Any:
     """Declare a flow: `async def name(ctx, request)`, which awaits only what `ctx` gives it."""
     return (lambda fn: Flow(fn, **options)) if fn is None else Flow(fn, **options)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
-from types import GenericAlias
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol
 
 from .._kernel.errors import InvalidInput
-from .._kernel.events import Event, Posted
+from .._kernel.events import AnyEvent, Posted
 from .._kernel.frames import Node, State
 from .._kernel.rules import MAX_NOTICES
 from .._kernel.writes import Data, Draft, Write, changes
+from .generics import Deps
 from .inputs import checked_notice
 from .values import plain
 
@@ -19,15 +19,20 @@ class Surroundings(Protocol):
     id: str
     state: State
     deps: Any
-    announce: Callable[[Node, str, Any], None]
+
+    @property
+    def announce(self) -> Callable[[Node, str, Any], None]: ...
 
     def model_of(self, agent: str) -> str: ...
 
-    async def events(self) -> list[Event]: ...
+    async def events(self) -> list[AnyEvent]: ...
 
 
-class Context:
-    """Annotate a tool's parameter with this type to be given it. The model never sees that parameter."""
+class Context(Generic[Deps]):
+    """Annotate a tool's parameter with this type to be given it. The model never sees that parameter.
+
+    `Context[MyDeps]` also tells a type checker what `deps` is.
+    """
 
     agent: str
     path: tuple[str, ...]
@@ -42,8 +47,6 @@ class Context:
     _posts: list[Posted] | None = None
     _arguments: Data | None = None
     _emit: Callable[[str, Any], None] | None = None
-
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __init__(self, around: Surroundings, path: tuple[str, ...], base: Data, node: Node) -> None:
         self._around = around
@@ -63,9 +66,10 @@ class Context:
         return self._around.id
 
     @property
-    def deps(self) -> Any:
+    def deps(self) -> Deps:
         """Your own objects for this conversation. They are never stored."""
-        return self._around.deps
+        deps: Deps = self._around.deps
+        return deps
 
     @property
     def model(self) -> str:
@@ -102,7 +106,7 @@ class Context:
         emit = self._emit or partial(self._around.announce, self._node)
         emit(name, plain(data, "the event's data"))
 
-    async def events(self) -> list[Event]:
+    async def events(self) -> list[AnyEvent]:
         """This conversation's journal so far, with the events of every agent, as `Conversation.events` gives it."""
         return await self._around.events()
 

@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property, partial
 from types import MethodType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypedDict, Unpack, overload
 
 from .._kernel.errors import DefinitionError
 from .._kernel.messages import CallKind
 from ..models._protocol import ToolSpec
 from .context import Context
 from .descriptions import read_docstring
+from .generics import Out, Params, T
 from .guards import Guard
 from .names import legal
 from .signatures import Arguments, SchemaArguments, Signature, innermost, local_names
@@ -40,10 +41,10 @@ class BreakLoop:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tool:
+class Tool(Generic[Params, Out]):
     """A function that a model may call. Make one with `@tool`; calling it calls the function."""
 
-    fn: Callable[..., Any]
+    fn: Callable[Params, Out]
     _: KW_ONLY
     name: str = ""
     description: str | None = None
@@ -85,10 +86,10 @@ class Tool:
         for name in ("transfers", "examples", "guards"):
             set_(self, name, frozen(getattr(self, name)))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Params.args, **kwargs: Params.kwargs) -> Out:
         return self.fn(*args, **kwargs)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> "Tool":
+    def __get__(self, instance: Any, owner: type | None = None) -> "Tool[..., Out]":
         """On a method, the tool of one instance."""
         if isinstance(self.fn, classmethod):
             return replace(self, fn=self.fn.__get__(instance, owner))
@@ -229,9 +230,11 @@ class ToolOptions(TypedDict, total=False):
 
 
 @overload
-def tool(fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(fn: Callable[Params, T], /, **options: Unpack[ToolOptions]) -> Tool[Params, T]: ...
 @overload
-def tool(fn: str | None = None, /, **options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    fn: str | None = None, /, **options: Unpack[ToolOptions]
+) -> Callable[[Callable[Params, T]], Tool[Params, T]]: ...
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Declare a tool: `@tool`, or `@tool(approval=True)`. A sync function runs in a thread."""
     if isinstance(fn, str):

@@ -84,7 +84,7 @@ class ServerTools(Toolset):
                 )
                 if not all(isinstance(each, str) for each in options[name]):
                     raise DefinitionError(f"{source}: {name}= takes a list of its tools' names.")
-        check_tool(Tool(lambda: None, name="mcp", **self._passed_on))
+        check_tool(Tool(_nothing, name="mcp", **self._passed_on))
 
     async def tools(self) -> Sequence[Tool]:
         async with self._session(None) as session:
@@ -191,3 +191,7 @@ class ServerTools(Toolset):
 async def _ask(fn: Callable[[Context], Any], context: Context) -> Any:
     """A sync function runs in a thread, since it may wait for a token."""
     return await awaited(fn(context) if inspect.iscoroutinefunction(fn) else await asyncio.to_thread(fn, context))
+
+
+def _nothing() -> None:
+    pass

@@ -42,7 +42,7 @@ async def ag_ui(desk: TheDesk, run: ui.RunAgentInput) -> Response:
     return EventStream(_frames(Translator(desk, id, run), journal, await anext(live), live))
 
 
-async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.Event]) -> Live:
+async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.AnyEvent]) -> Live:
     """Every entry is checked for its right and its form before the first is acted on."""
     chat, by = desk.chat(id), desk.caller.name
     keys = [event.key for event in journal if isinstance(event, ev.Received)]
@@ -116,7 +116,7 @@ def _part(part: Any) -> Part:
     raise InvalidInput("an attachment must carry its own data. The server fetches nothing by address.")
 
 
-async def _frames(translator: Translator, journal: list[ev.Event], first: ev.Event | Turn, rest: Live) -> Frames:
+async def _frames(translator: Translator, journal: list[ev.AnyEvent], first: ev.Event | Turn, rest: Live) -> Frames:
     encode, run, item = EventEncoder().encode, translator.run, first
     yield encode(ui.RunStartedEvent(thread_id=run.thread_id, run_id=run.run_id)).encode()
     try:

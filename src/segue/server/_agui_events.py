@@ -41,13 +41,13 @@ def key_of(message: ui.UserMessage) -> str:
     return f"ag-ui {sha256(message.id.encode()).hexdigest()[:32]}"
 
 
-def _calls(turn: Turn, journal: list[ev.Event]) -> list[tuple[str, Pause]]:
+def _calls(turn: Turn, journal: list[ev.AnyEvent]) -> list[tuple[str, Pause]]:
     """Each open pause, after its call's id. A pause's id ends with the number of its event, in a fork too."""
     calls = {str(event.seq): event.call for event in journal if isinstance(event, ev.Paused)}
     return [(calls.get(pause.id.rpartition("-")[2], ""), pause) for pause in turn.pending]
 
 
-def awaited(run: ui.RunAgentInput, turn: Turn, journal: list[ev.Event]) -> dict[str, Pause]:
+def awaited(run: ui.RunAgentInput, turn: Turn, journal: list[ev.AnyEvent]) -> dict[str, Pause]:
     """By their ids, the external calls of tools that the client has, or had when it sent the turn's message."""
     names = {tool.name for tool in run.tools or ()} | {tool["name"] for tool in turn.state.get(KEY, ())}
     return {call: p for call, p in _calls(turn, journal) if p.kind == "external" and p.tool in names and not p.hold}
@@ -215,7 +215,7 @@ class Translator:
             subagent_run_id=event.frame or None,
         )
 
-    def _stored(self, journal: list[ev.Event]) -> list[ui.Message]:
+    def _stored(self, journal: list[ev.AnyEvent]) -> list[ui.Message]:
         return _messages(Translator(self.desk, self.id, self.run), journal)
 
     def _snapshots(self, messages: list[ui.Message], reorder: bool) -> Iterator[ui.BaseEvent]:
@@ -224,14 +224,14 @@ class Translator:
             yield ui.MessagesSnapshotEvent(messages=messages[: messages.index(last)])
         yield ui.MessagesSnapshotEvent(messages=messages)
 
-    def start(self, journal: list[ev.Event]) -> Iterator[ui.BaseEvent]:
+    def start(self, journal: list[ev.AnyEvent]) -> Iterator[ui.BaseEvent]:
         """What happened while the client was away."""
         stored, held = self._stored(journal), self.run.messages
         if {message.id for message in stored} - {message.id for message in held}:
             new = [message for message in held[-1:] if message.role == "user" and message not in stored]
             yield from self._snapshots([*stored, *new], reorder=bool(new))
 
-    def end(self, turn: Turn, journal: list[ev.Event]) -> Iterator[ui.BaseEvent]:
+    def end(self, turn: Turn, journal: list[ev.AnyEvent]) -> Iterator[ui.BaseEvent]:
         for frame in list(self.speaking):
             yield from self._hush(frame)
         for frame in reversed(self.workers):
@@ -248,7 +248,7 @@ class Translator:
         result = {"conversation": self.id, "status": turn.status, "agent": turn.agent, "output": turn.output}
         yield ui.RunFinishedEvent(thread_id=self.run.thread_id, run_id=self.run.run_id, outcome=outcome, result=result)
 
-    def _outcome(self, turn: Turn, journal: list[ev.Event]) -> Any:
+    def _outcome(self, turn: Turn, journal: list[ev.AnyEvent]) -> Any:
         own = awaited(self.run, turn, journal)
         if interrupts := [self._interrupt(pause, call) for call, pause in _calls(turn, journal) if call not in own]:
             return ui.RunFinishedInterruptOutcome(interrupts=interrupts)

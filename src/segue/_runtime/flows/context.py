@@ -8,15 +8,16 @@ from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
-from typing import Any, Literal, Protocol
+from typing import Any, Generic, Literal, Protocol, overload
 
 from ..._kernel.content import Content, text_of
 from ..._kernel.errors import DefinitionError, StepFailed
 from ..._kernel.frames import Frame
 from ..._kernel.messages import Message
 from ..._kernel.writes import Data, Draft, changes
-from ..._team.agents import Flow
+from ..._team.agents import Agent, Flow
 from ..._team.context import Context, Surroundings
+from ..._team.generics import Deps, T
 from ..._team.links import Link, Task, check_gate
 from ..._team.members import check_tool
 from ..._team.signatures import Signature
@@ -69,7 +70,7 @@ class _ReadOnly(Draft):
         raise DefinitionError(_READ_ONLY)
 
 
-class FlowContext:
+class FlowContext(Generic[Deps]):
     """A flow is replayed after every pause and restart, so it must await only these methods and have no effects."""
 
     def __init__(self, scene: Scene, frame: Frame, flow: Flow) -> None:
@@ -95,14 +96,24 @@ class FlowContext:
             raise DefinitionError(_READ_ONLY)
 
     @property
-    def deps(self) -> Any:
-        return self._scene.deps
+    def deps(self) -> Deps:
+        """Your own objects for this conversation. They are never stored."""
+        deps: Deps = self._scene.deps
+        return deps
 
     @property
     def history(self) -> list[Message]:
         """What this flow was given: for the root, the conversation up to this turn's message."""
         return self._frame.history[: self._frame.turn_start + 1]
 
+    @overload
+    def call(self, target: Agent[T] | Flow[T], /, *args: Any, **kwargs: Any) -> Awaitable[T]: ...
+    @overload
+    def call(self, target: Tool[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> Awaitable[T]: ...
+    @overload
+    def call(self, target: Tool[..., T], /, *args: Any, **kwargs: Any) -> Awaitable[T]: ...
+    @overload
+    def call(self, target: object, /, *args: Any, **kwargs: Any) -> Awaitable[Any]: ...
     def call(self, target: Any, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Call an agent, a flow, a `delegate(...)` or a tool, and give its output. A failure raises `StepFailed`."""
         return self._describe(target, args, kwargs)
@@ -141,7 +152,7 @@ class FlowContext:
             )
         return GatherWait(steps)
 
-    def first(self, *steps: Awaitable[Any], accept: Callable[[Any], object] | None = None) -> Awaitable[Any]:
+    def first(self, *steps: Awaitable[T], accept: Callable[[T], object] | None = None) -> Awaitable[T]:
         """Run steps side by side, and give the first result that `accept` passes. The others start nothing new.
 
         A step that fails is passed over. If no result is accepted, this raises `StepFailed`.

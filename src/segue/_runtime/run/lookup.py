@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._kernel.codec import decode
 from ..._kernel.errors import Incompatible
-from ..._kernel.events import Event, Settled
+from ..._kernel.events import AnyEvent, Settled
 from ..._kernel.frames import Call, Frame, Node, Seat, State
 from ..._kernel.people import PERSONS_OWN
 from ..._team.agents import Flow
@@ -48,7 +48,7 @@ class Lookup:
             return member.provider.name
         return "" if self.team.model is None else self.team.provider(self.team.model).name
 
-    async def events(self) -> list[Event]:
+    async def events(self) -> list[AnyEvent]:
         return [decode(record, self.id) for record in await self.core.journals.records(self.id)]
 
     def late(self, call: Call) -> Callable[[Settled], None]:
