@@ -59,7 +59,7 @@ def _targets(team: Team, name: str, is_lead: bool) -> list[str]:
     for action in team.members[name].actions.values():
         if isinstance(action, Tool):
             targets += map(_name, action.transfers)
-        elif isinstance(action, Link) and isinstance(action.to, Agent) and (is_lead or action.kind != "delegate"):
+        elif isinstance(action, Link) and action.target in team.members and (is_lead or action.kind != "delegate"):
             targets.append(action.target)
     return targets
 

@@ -11,7 +11,7 @@ from . import wording
 from .closing import close, unpause
 from .frames import Claim, Frame, Seat, State, Waiting
 from .inbox import SAID_KEY, deliver, wait
-from .messages import Message
+from .messages import Message, Setback
 from .moves import stand_in, unwind
 from .rules import is_open, users_pauses
 
@@ -63,13 +63,17 @@ def released(state: State, event: ev.Released) -> None:
     root, claim = state.root, state.person
     state.person = None
     if claim is None:  # The seat has failed, and the turn goes on with whoever sent the user there.
-        root.failure = None
-        _leave_seat(root, "failed", event.note)
+        assert root.failure is not None
+        setback, root.failure = Setback(root.stack[-1].agent, root.failure.error), None
+        _leave_seat(root, "failed", event.note, setback)
         return
     if claim.seated:
         if (turn := state.turn) is not None and turn.end is not None:
             turn.end = replace(turn.end, reason="")  # It was for the operator.
-        _leave_seat(root, "escalate" if claim.unanswered else "complete", "")
+        # An escalation shows the user's last message as unanswered, which a notice must not bring about.
+        last = next((each for each in reversed(root.history) if each.role != "tool" and not each.kind), None)
+        answered = last is not None and last.role == "assistant" and not last.calls
+        _leave_seat(root, "escalate" if claim.unanswered and not answered else "complete", "")
     if event.to:
         _give_floor(root, event.to)
     if event.note:
@@ -79,16 +83,16 @@ def released(state: State, event: ev.Released) -> None:
         wait(state, root, Waiting(event.seq, None, True))
 
 
-def _leave_seat(root: Frame, status: str, summary: str) -> None:
+def _leave_seat(root: Frame, status: str, summary: str, setback: Setback | None = None) -> None:
     seat = root.stack[-1]
     if seat.back is not None and seat.via is seat.back:
-        unwind(root, len(root.stack) - 1, status, summary)
+        unwind(root, len(root.stack) - 1, status, summary, setback)
         return
     assert root.former is not None
     root.stack[-1] = root.former
     root.reseat()
     if summary:
-        root.history.append(Message("user", summary, kind="note", to=root.former.agent))
+        root.history.append(Message("user", summary, kind="note", to=root.former.agent, _facts=setback))
 
 
 def _give_floor(root: Frame, to: str) -> None:

@@ -48,6 +48,8 @@ class Policy:
         scene = self.scene
         if scene.results:
             return self._report()
+        if scene.notices and not self.said:
+            return self._say("", scene.draft)
         if scene.unread and not self.said:
             return self._say("Something came in that takes a language model to read. I have left it.", scene.draft)
         if self.refused and not stems(self.text):
@@ -229,7 +231,7 @@ class Policy:
                 f"Agent {self.request.agent!r} must answer with a {output.name}, and 'offline' is no language model: "
                 "it can only pass on a tool's result of that type. Give the agent a language model."
             )
-        return Reply(wording.labelled(text), opaque=_kept(draft))
+        return Reply(wording.labelled(wording.with_news(self.scene.notices, text)), opaque=_kept(draft))
 
 
 def _kept(draft: Draft | None) -> Opaque | None:

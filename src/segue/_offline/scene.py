@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from .._embedding import abridge
 from .._kernel.messages import MOVES, Edit, Message, Setback, ToolCall
+from .._kernel.wording import IMPORTED, OPERATORS_NOTE, PERSON
 
 SOURCE = "offline"
 _MEMORY = 60
 """How many messages back `offline` looks."""
+_A_PERSON = PERSON.format("")
 _KNOWN = ("", "note", "draft", "transfer", "summary", "move")
 """The kinds of message that `offline` can place. It takes no request and no value from any other."""
 
@@ -50,8 +52,10 @@ class Scene:
     """An answer has been given already, and was sent back."""
     setback: Setback | None = None
     """Why the floor came here after a failure."""
+    notices: list[Message] = field(default_factory=list)
+    """Those that have come since the last answer. They are passed on, and never taken for a request."""
     unread: bool = False
-    """A message of an unknown kind has come in."""
+    """A notice, or a message of an unknown kind, has come in."""
     draft: Draft | None = None
     last: tuple[ToolCall, Message] | None = None
     """This agent's call for the message before, which a follow-up varies."""
@@ -69,6 +73,8 @@ def scene_of(messages: Sequence[Message], agent: str) -> Scene:
         item = message.origin or message
         if (arrived or scene.unread) and message.role == "assistant" and not message.calls:
             break  # All before this was answered, and must not be taken up again.
+        if item.role == "assistant" and item.author.endswith(_A_PERSON):
+            break  # An operator has dealt with all before this.
         at -= 1
         if message.role == "user" and not message.kind:
             scene.said = message.text.strip() or "(empty)"
@@ -78,6 +84,8 @@ def scene_of(messages: Sequence[Message], agent: str) -> Scene:
             arrived = True
         elif item.kind not in _KNOWN:
             scene.unread = True
+            if item.kind == "notice" and item.tool not in (OPERATORS_NOTE, IMPORTED):
+                scene.notices.insert(0, item)
         elif item.kind == "note" and isinstance(item._facts, Setback):
             scene.setback = scene.setback or item._facts
         elif arrived or scene.made:

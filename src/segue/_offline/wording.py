@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._kernel.messages import MOVES, Message, Setback, ToolCall
+from .._kernel.wording import NOW_WITH
 from ..models._protocol import Profile, ToolSpec
 from .fields import Field, unnest
 from .scene import Scene, parsed
@@ -26,6 +27,10 @@ _FORMS = {
 def labelled(text: str) -> str:
     """A worker's answer has the label too, and once is enough."""
     return text.replace(f"\n\n{LABEL}", "").rstrip() + f"\n\n{LABEL}"
+
+
+def with_news(notices: Sequence[Message], text: str) -> str:
+    return "\n\n".join([*(f"News from {notice.author}: {notice.text}" for notice in notices), text])
 
 
 def question(tool: str, field: Field, *, listed: bool) -> str:
@@ -85,6 +90,8 @@ def _outcome(call: ToolCall, result: Message, failure: Setback | None, *, titled
         summary = f" {result.back.agent} says: {text}\n" if text not in ("", FINISHED) else " "
         return f"You are back with {result.author}.{summary}Is there anything else?"
     if call.kind in MOVES:
+        if text == NOW_WITH.format(call.target):  # A person had the floor, and has given it back.
+            text = f"You are back with {result.author}. Is there anything else?"
         return setback(failure) if failure else text
     value = parsed(text)
     if value in ([], {}) or text.strip() in ("", "null"):

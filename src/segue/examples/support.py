@@ -1,6 +1,7 @@
 """Customer support as a swarm: any agent hands off to any other, and whoever has the floor keeps it.
 
-The customer and the invoices are made up. Refunds and tickets are kept in the conversation's state.
+The customer and the invoices are made up. Refunds and tickets are kept in the conversation's state. A refund
+sets a reminder, which the bank's webhook drops when it confirms the payment. Any agent can fetch a human colleague.
 """
 
 from contextlib import suppress
@@ -8,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from segue import Agent, Context, MissingExtra, Router, ToolError, handoff, tool
+from segue import Agent, Context, Conversation, MissingExtra, Person, Router, ToolError, Turn, detour, handoff, tool
 
-__all__ = ["OPENINGS", "SAMPLE", "app"]
+__all__ = ["OPENINGS", "SAMPLE", "app", "confirm_refund"]
 
 router = None
 with suppress(MissingExtra):  # Without the router, the model makes every move.
@@ -48,7 +49,14 @@ def refund(ctx: Context, invoice: Invoice) -> str:
     if invoice not in INVOICES or invoice in refunded:
         raise ToolError(f"{invoice} has already been refunded." if invoice in refunded else f"There is no {invoice}.")
     ctx.state["refunded"] = [*refunded, invoice]
-    return f"Refunded ${INVOICES[invoice]['amount']} for {invoice}."
+    ctx.post(f"The bank has yet to confirm the refund of {invoice}.", by="reminders", key=invoice, after=3 * 86400)
+    return f"Refunded ${INVOICES[invoice]['amount']} for {invoice}. The bank will confirm it."
+
+
+async def confirm_refund(chat: Conversation, invoice: str) -> Turn:
+    """What the handler of the bank's webhook calls. A second delivery adds nothing."""
+    await chat.cancel(timer=invoice)
+    return await chat.post(f"The refund of {invoice} has been paid.", by="the bank", key=f"{invoice} paid")
 
 
 @tool(idempotent=True, examples=["Is the service down?", "Is there an outage?", "Why is everything so slow?"])
@@ -71,13 +79,22 @@ def open_ticket(ctx: Context, problem: str) -> str:
     return f"Opened ticket {len(ctx.state['tickets'])}: {problem}"
 
 
+human = Person(
+    "human",
+    description="A human colleague, for complaints",
+    examples=["Let me talk to a human", "I want a real person", "I want to make a complaint"],
+    deadline=600,
+)
+
+
 def member(name: str, description: str, examples: list[str], tools: list[Any], *colleagues: Agent) -> Agent:
     # Names close the cycles. Each agent must also be given once as itself, so that it can be found.
     given = {agent.name: agent for agent in colleagues}
     others = [handoff(given.get(other, other)) for other in ("triage", "billing", "refunds", "tech") if other != name]
     instructions = f"You are {name} in customer support. Your part: {description}. Hand anything else to a colleague."
+    tools = [*tools, *others, detour(human)]
     return Agent(
-        name, description=description, examples=examples, instructions=instructions, tools=tools + others, router=router
+        name, description=description, examples=examples, instructions=instructions, tools=tools, router=router
     )
 
 
