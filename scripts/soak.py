@@ -1,10 +1,11 @@
 """Kill real processes and race real approvals, and check that nothing is lost or done twice.
 
-    python scripts/soak.py [--kills 1000] [--races 1000] [--store PATH_OR_URL] [--seed 1]
+    python scripts/soak.py [--kills 1000] [--races 1000] [--crowds 100] [--store PATH_OR_URL] [--seed 1]
 
 Each conversation is a lead, three teams and two clerks a team. Every clerk makes one payment, and half of those need
 approval. Beside it the clerk makes one transfer, with an idempotent tool, at a service that deduplicates by key. The
 model is scripted. Payments, transfers and acknowledgements go to plain files, which the checks hold the journals to.
+Then crowds of three processes write to the same conversations, and are killed one by one: see soak_crowd.py.
 """
 
 import argparse
@@ -19,8 +20,11 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import soak_crowd
 
 from segue import Agent, Context, Conversation, NotPending, Runtime, Turn, delegate, events, tool
 from segue._kernel.chain import follows, genesis
@@ -175,10 +179,35 @@ def succeeded(*processes: Any) -> bool:
     return all(process.exitcode == 0 for process in processes)
 
 
+def killed(rng: random.Random, most_seconds: float, *works: Callable[[Any], Coroutine[Any, Any, None]]) -> bool:
+    """Start each in a process, and kill them one by one once they are ready. False if one ended by itself."""
+    pipes = [FORK.Pipe(duplex=False) for _ in works]
+    workers = [start(work, ready) for work, (_, ready) in zip(works, pipes, strict=True)]
+    for listen, _ in pipes:
+        listen.poll(60)
+    for worker in workers:
+        time.sleep(rng.random() * most_seconds)
+        worker.kill()
+        worker.join()
+    return all(worker.exitcode == -signal.SIGKILL for worker in workers)
+
+
+def crowds(rig: Rig, rng: random.Random, count: int) -> bool:
+    acknowledge = partial(rig.note, "items")
+    for number in range(count):
+        if not killed(
+            rng, 0.3, *(partial(soak_crowd.write, rig.store, f"{number}-{n}", acknowledge) for n in range(3))
+        ):
+            return False
+    print(f"{3 * count} processes killed as they wrote to the same conversations", flush=True)
+    return succeeded(start(soak_crowd.check, rig.store, rig.notes("items")))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--races", type=int, default=1000)
+    parser.add_argument("--crowds", type=int, default=100)
     parser.add_argument("--store", help="an empty store; the default is a new SQLite file")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
@@ -186,20 +215,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(Path(folder), options.store or f"{folder}/soak.db")
         for number in range(options.kills):
-            listen, ready = FORK.Pipe(duplex=False)
-            worker = start(rig.work, str(number), ready)
-            listen.poll(60)
-            time.sleep(rng.random() * 0.15)
-            worker.kill()
-            worker.join()
-            if worker.exitcode != -signal.SIGKILL:
+            if not killed(rng, 0.15, partial(rig.work, str(number))):
                 return 1
         print(f"{options.kills} processes killed with SIGKILL", flush=True)
         barrier = FORK.Barrier(2)
         raced = succeeded(start(rig.prepare_races, options.races)) and succeeded(
             start(rig.race, barrier), start(rig.race, barrier)
         )
-        return 0 if raced and succeeded(start(rig.check)) else 1
+        return 0 if raced and succeeded(start(rig.check)) and crowds(rig, rng, options.crowds) else 1
 
 
 if __name__ == "__main__":

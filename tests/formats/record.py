@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from segue import Runtime
+from segue import Agent, Person, Runtime, detour, tool
 from segue._kernel.chain import FORMAT
 from segue._stores import open_store
 from segue._stores.copy import copy
@@ -22,6 +22,7 @@ from segue.models import AttachmentRefused
 from segue.testing import Script, call
 from tests.formats.team import KEY, PICTURE, runtime
 from tests.support.postgres import fresh_store, server_url
+from tests.support.scripts import Gate
 
 HERE = Path(__file__).parent
 DOWN = ConnectionError("the provider is down")
@@ -100,7 +101,35 @@ async def replies(store):
     await converse(store, "replies", script, ["File this", PICTURE])
 
 
-LATER = {"replies": replies}
+async def inbox(store):
+    """Each conversation has one feature, so that each shows by itself that an older segue refuses it."""
+    gate, wire = Gate(), tool(lambda amount: "wired", name="wire", approvers=2)
+    desk = Agent("desk", tools=[wire, detour(Person("support"))])
+    replies = [gate.then("Monday."), "Tuesday.", "Noted.", "Still there?", call("refer_to_support", request="angry")]
+    model = Script(desk=[*replies, "Back.", call("wire", amount=5)])
+    async with Runtime(desk, model=model, store=store) as team, Runtime(desk, model=model, store=store) as other:
+        sending = await gate.holding(team.conversation("steered").send("Book Monday"))
+        await other.conversation("steered").send("Make that Tuesday", on_busy="steer", wait=False)
+        gate.open()
+        await sending
+        chat = team.conversation("notices")
+        await chat.post("Paid", by="bank", key="event-1", state={"paid": True})
+        for key, after in (("due", 0), ("dropped", 60), ("waiting", 1e9)):
+            await chat.post("Ask how it went", by="clock", key=key, after=after)
+        await chat.cancel(timer="dropped")
+        await chat.wait()
+        chat = team.conversation("people")
+        await chat.send("A human, please")
+        await chat.take(by="dana")
+        await chat.say("Hello.", by="dana")
+        await chat.send("Thanks")
+        await chat.release(by="dana", note="I gave a voucher.")
+        chat = team.conversation("approvers")
+        await chat.approve((await chat.send("Wire it")).pending[0].id, by="ana")
+        await team.conversation("loaded").load([{"role": "user", "content": "Hello"}], by="job")
+
+
+LATER = {"inbox": inbox, "replies": replies}
 
 
 async def reading(store):

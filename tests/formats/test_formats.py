@@ -17,6 +17,7 @@ from segue.testing import FunctionModel
 from tests.formats.record import reading
 from tests.formats.team import KEY, PICTURE, runtime
 from tests.support.postgres import connect, fresh_store
+from tests.support.scripts import Gate, last, said
 
 HERE = Path(__file__).parent
 
@@ -106,3 +107,32 @@ async def test_each_conversation_goes_on_where_it_stood(store):
             turn = await team.conversation(id).send("Friday")
             assert (turn.status, turn.text) == ("done", floors.get(id, "desk"))
     assert effects == []
+
+
+async def test_its_conversations_take_history_notices_timers_operators_and_steering(store, clock):
+    gate = Gate()
+    async with runtime(store, FunctionModel(gate.then(last)), []) as team:
+        chat = team.conversation("resumed")
+        await chat.load([{"role": "user", "content": "From before"}], by="job")
+        sending = await gate.holding(chat.send("Monday"))
+        await chat.send("Tuesday", on_busy="steer", wait=False)
+        gate.open()
+        assert (await sending).text == "Tuesday"
+        await chat.post("Ask how it went", by="clock", after=3600)
+        await chat.take(by="dana")
+        await chat.say("Dana here.", by="dana")
+        assert [row.id for row in await team.conversations(operator="dana")] == ["resumed"]
+        await chat.release(by="dana")
+        clock.advance(7200)
+        assert "Ask how it went" in (await chat.wait()).text
+        assert (await said(chat))[:-1] == [
+            "Hello",
+            "Hello.",
+            "From before",
+            "Monday",
+            "Tuesday",
+            "Tuesday",
+            "Dana here.",
+        ]
+        paused = team.conversation("paused")
+        assert (await paused.status()).pending == (await paused.post("Paid", by="bank")).pending != []

@@ -24,6 +24,8 @@ __all__ = ["Edge", "Graph", "Node", "as_data", "as_mermaid", "as_svg", "graph_of
 
 def actions_of(team: Team, member: Agent | Flow) -> list[Tool | Link]:
     """A member's declared tools and edges. For a flow, those of all its versions."""
+    if member.name in team.people:
+        return []
     if isinstance(member, Agent):
         return [action for action in team.members[member.name].actions.values() if isinstance(action, Tool | Link)]
     uses = {id(item): item for flow in team.flows.values() if flow.name == member.name for item in flow.uses}

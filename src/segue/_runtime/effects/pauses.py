@@ -16,7 +16,7 @@ from ..run.run import Run
 def pause(
     run: Run, call: Call, kind: PauseKind, reason: str, hold: bool, deadline: float | None = None, **more: Any
 ) -> None:
-    if more.get("approvers", 1) > 1:
+    if more.get("approvers", 1) > 1 or more.get("takes_message"):
         run.writer.extend()
     now, id = _clock.now(), run.state.pause_id(run.state.seq + 1)
     due = None if deadline is None else now + deadline
