@@ -5,14 +5,18 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from time import monotonic
 from typing import Any
+from weakref import WeakValueDictionary
 
 from sse_starlette import EventSourceResponse
 from sse_starlette.sse import SendTimeoutError
 from starlette.types import Receive, Scope, Send
 
+from .._journal.feed import PAGE, Batch, event_of
 from .._kernel import events as ev
+from .._kernel.chain import Record
 from .._kernel.errors import NotFound
 from .._kernel.transcript import Line
+from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from . import _showing as show
 from ._access import Desk
@@ -23,6 +27,9 @@ STALL_SECONDS = 60
 WATCH_SECONDS = 600
 """A watch then ends, so that its caller is authenticated again."""
 _RECHECK_SECONDS = 0.05
+_LINGER_SECONDS, _MOST_LINGER_SECONDS = 0.002, 0.25
+"""How long a watcher waits between two writes, for each other watcher of its conversation, and at most."""
+_SHARED_BYTES = 8 * 2**20
 _FAIR_SHARE = 4
 """Frames in a row. The server hears of a lost client only between two runs, and asyncio warns of a sixth write."""
 _SPOKEN = (ev.Received, ev.Decided, ev.Said, ev.Imported, ev.Paused, ev.Replied, ev.Ended)
@@ -80,29 +87,62 @@ async def _shown(desk: Desk, lines: Transcriber, event: ev.Event) -> bytes:
     return b"" if (line := await lines.line(event)) is None else _frame(line, "line", line.seq)
 
 
+class _Audience:
+    """The watchers of one conversation who are shown the same thing. An event is encoded once for them all."""
+
+    def __init__(self, desk: Desk, id: str) -> None:
+        self._desk, self._id = desk, id
+        self._frames: dict[Record | int, tuple[object, bytes]] = {}
+        self._bytes = self.size = 0
+
+    def frame(self, item: Record | ev.Delta) -> bytes:
+        key = id(item) if isinstance(item, ev.Delta) else item  # The entry holds the item, so its id stays its own.
+        if (known := self._frames.get(key)) is None:
+            if self._bytes > _SHARED_BYTES:
+                self._frames, self._bytes = {}, 0
+            event = event_of(item, self._id)
+            known = self._frames[key] = (item, _frame(show.event(self._desk, event), seq=event.seq))
+            self._bytes += len(known[1])
+        return known[1]
+
+
+_audiences: WeakValueDictionary[tuple[object, ...], _Audience] = WeakValueDictionary()
+
+
 async def watching(desk: Desk, id: str, after: int) -> Frames:
     yield b"retry: 1000\n\n"
-    checked, end = -_RECHECK_SECONDS, monotonic() + WATCH_SECONDS
-    lines, told = Transcriber(desk, id), 0
+    journals, end = core_of(desk.runtime).journals, monotonic() + WATCH_SECONDS
+    audience = _audiences.setdefault((journals, id, desk.reviews, desk.is_staff), _Audience(desk, id))
+    lines, checked = Transcriber(desk, id), -_RECHECK_SECONDS
+    audience.size += 1
     try:
-        async with aclosing(desk.chat(id).watch(after=after, deltas=True)) as events:
+        async with aclosing(journals.watch(id, after, deltas=True)) as batches:
             while (left := end - monotonic()) > 0:
                 async with asyncio.timeout(left):
-                    event = await anext(events)
+                    batch = await anext(batches)
                 # The conversation may have been deleted meanwhile, and its id given to somebody else's.
                 if not desk.is_staff and monotonic() - checked >= _RECHECK_SECONDS:
                     await desk.find(id)
                     checked = monotonic()
-                if frame := await _shown(desk, lines, event):
-                    yield frame
-                if desk.caller.confined and isinstance(event, _TURNING) and event.seq > told:
-                    now = await desk.chat(id).status()
-                    told = now.seq
-                    yield _frame(show.turn(desk, desk.caller.name, now), "turn")
+                frames = await _confined(desk, id, lines, batch) if desk.caller.confined else map(audience.frame, batch)
+                if chunk := b"".join(frames):
+                    yield chunk
+                if len(batch) < PAGE:  # A write costs more than its events, so a crowd gets them in fewer writes.
+                    await asyncio.sleep(min((audience.size - 1) * _LINGER_SECONDS, _MOST_LINGER_SECONDS))
     except (NotFound, TimeoutError):
         return
     except Exception as error:
         yield _frame(explained(error)[1], "fault")
+    finally:
+        audience.size -= 1
+
+
+async def _confined(desk: Desk, id: str, lines: Transcriber, batch: Batch) -> list[bytes]:
+    events = [event_of(item, id) for item in batch]
+    frames = [await _shown(desk, lines, event) for event in events]
+    if any(isinstance(event, _TURNING) for event in events):
+        frames.append(_frame(show.turn(desk, desk.caller.name, await desk.chat(id).status()), "turn"))
+    return frames
 
 
 async def following(desk: Desk, id: str, owner: str, first: Any, rest: Live) -> Frames:
