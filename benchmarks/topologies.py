@@ -12,11 +12,12 @@ from benchmarks.corpora import Meter, Sgd, data_folder, header, row, tokens
 from segue import Runtime
 from segue._eval.arranging import SUPERVISOR, arrangements
 from segue._eval.observing import observe
+from segue._runtime.runtime import core_of
 from segue.testing import FunctionModel
 
 
 def plans(declared):
-    for each in arrangements(declared._team):
+    for each in arrangements(core_of(declared).team):
         yield each
         if each.name == SUPERVISOR:
             root = replace(each.root, tools=[replace(edge, forward=True) for edge in each.root.tools])

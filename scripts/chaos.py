@@ -23,6 +23,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from segue._runtime.runtime import core_of
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from scripts import services
@@ -202,7 +204,7 @@ class Chaos:
             received = [event.text for event in await chat.events() if event.kind == "received"]
             if received != [text for text in self.acknowledged if text.startswith(f"{id}/")]:
                 broken.append(f"{id} received {received}")
-            for record in await self.client._store.read(id):
+            for record in await core_of(self.client).store.read(id):
                 if not follows(record, previous, None):
                     broken.append(f"{id} does not verify at event {record.seq}")
                 previous = record.hash

@@ -67,7 +67,7 @@ def _team(app: str) -> tuple[Team, Budget | None]:
     """No model is called, so an agent needs none."""
     loaded = load(app)
     if isinstance(loaded, Runtime):
-        return loaded._team, core_of(loaded).options["budget"]
+        return core_of(loaded).team, core_of(loaded).options["budget"]
     return Team(loaded, (), Script()), None
 
 

@@ -78,14 +78,14 @@ def evaluate(
     cases = cases or _bundled(app)
     open_store(store)  # A bad one is refused before anything is loaded.
     declared = apps.build(app, model, ":memory:", engine=None)
-    loaded = load(cases, names_of(declared._team))
+    loaded = load(cases, names_of(core_of(declared).team))
     if len(loaded) * repeat > MAX_RUNS:
         raise InvalidInput(f"that is over the limit of {MAX_RUNS:,} runs. Lower --repeat, or split {cases}.")
     hints = Hints(app, model, store)
     if store is not None:
         loaded = [replace(each, metadata=each.metadata | hints.metadata) for each in loaded]
     plans, left_out = _plans(declared, compare, store)
-    models = sorted({member.provider.name for member in declared._team.members.values()})
+    models = sorted({member.provider.name for member in core_of(declared).team.members.values()})
     _announce(loaded, repeat, len(plans), models)
     with redirect_stdout(sys.stderr):  # What a tool prints is no part of the report.
         scores = asyncio.run(_scores(plans, loaded, repeat=repeat, concurrency=concurrency, keep=store is not None))
@@ -114,7 +114,7 @@ Plan = tuple[Arrangement, Runtime]
 def _plans(declared: Runtime, compare: bool, store: str | None) -> tuple[list[Plan], list[Arrangement]]:
     """Each arrangement that can be built, with its runtime, and those that cannot. No call is paid for before this."""
     plans, left_out = [], []
-    for each in [Arrangement(AS_DECLARED), *(arrangements(declared._team) if compare else ())]:
+    for each in [Arrangement(AS_DECLARED), *(arrangements(core_of(declared).team) if compare else ())]:
         try:
             if each.left_out:
                 left_out.append(each)
