@@ -83,7 +83,8 @@ def reader(store: Any, **options: Any) -> Runtime:
 
 async def existing(runtime: Runtime, id: str) -> Conversation:
     chat = runtime.conversation(id)
-    if not await core_of(runtime).store.head(chat.id):
+    store = core_of(runtime).store
+    if not (await store.head(chat.id) or await store.letters(chat.id)):
         raise NotFound(f"there is no conversation {id!r} in this store. `segue list` shows those that there are.")
     return chat
 

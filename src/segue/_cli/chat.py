@@ -1,16 +1,13 @@
 """`chat`: a conversation in a terminal, or from lines that are piped in."""
 
-import sys
 from collections.abc import Coroutine, Sequence
-from contextlib import suppress
-from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from msgspec.structs import replace
 
 from .._kernel import events as ev
-from .._kernel.errors import Busy, InvalidInput, NotPending, StoreError
+from .._kernel.errors import Busy, InvalidInput, NotFound, NotPending, StoreError
 from .._kernel.events import Settlement
 from .._kernel.pauses import Pause
 from .._runtime.runtime import core_of
@@ -18,23 +15,28 @@ from .._runtime.turn import Turn
 from .._terminal import counted, one_line
 from ..models._families import EXAMPLE
 from .deciding import answered
-from .driving import Driver, report, with_team
+from .driving import Driver, report, running, with_team
+from .following import Follower
+from .narrator import Narrator
 from .options import EXIT_CODES, INTERRUPTED, App, By, ModelName, StorePath
 from .reading import at_terminal, edited, piped, reviewer, signer
-from .screen import Narrator, Screen, trail
+from .screen import Screen, trail
 
 Verb = Coroutine[Any, Any, Turn]
 RECALLED_TURNS = 3
 HELP = """\
-/status   the floor, the stack and what this turn has used
+/status   the floor, the stack, the tasks and what this turn has used
 /retry    try a failed turn again
-/cancel   cancel a paused turn
+/wait     wait for the background tasks
+/later    leave a pause for later, and talk on; /next brings it back
+/cancel   cancel a paused turn and all tasks; /cancel NAME stops one task
 /quit     leave, as Ctrl-D and Ctrl-C do; the conversation is kept
 At an approval, "no: REASON" gives a reason, and other words go as a message."""
-_COMMANDS = ("/help", "/status", "/retry", "/cancel", "/quit", "/exit")
+_COMMANDS = ("/help", "/status", "/retry", "/wait", "/cancel", "/quit", "/exit")
 _CHOICES = {
     "approval": "approve? [y]es, [n]o, [e]dit",
     "question": "answer",
+    "external": "result",
     "in_doubt": "[h]appened, [d]id not happen, [r]un again",
 }
 _OUTCOMES: dict[str, Settlement] = {
@@ -58,6 +60,10 @@ def chat(
         raise typer.Exit(Chat(driver, id, by).talk())
 
 
+class _Quit(Exception):
+    pass
+
+
 class Chat:
     def __init__(self, driver: Driver, id: str | None = None, by: str | None = None) -> None:
         self._driver, self._by = driver, by
@@ -68,28 +74,39 @@ class Chat:
         self._script: list[str] | None = None
         self._openings: dict[str, str] = {}
         self._skipped = 0
-        driver.listener = self._narrator.tell
+        self._postponed: set[str] = set()
+        self._carded: Pause | None = None
+        """The pause whose card is the last thing that was shown, but for commands and their errors."""
         driver.wait(driver.check_model(self._chat))
         self._turn = driver.wait(self._chat.status())
+        self._follower = Follower(driver, self._chat, self._narrator, self._screen, self._turn.seq)
 
     def talk(self, openings: Sequence[str] = (), note: str = "") -> int:
         """Take messages and decisions until there are no more, and give the exit code."""
-        if self._typed:
-            with suppress(ImportError):
-                import_module("readline")  # With it, `input` has editing and history.
         code = None
         try:
-            self._greet(openings, note)
-            while self._step():
-                pass
-        except EOFError:
-            pass
+            with self._follower:
+                self._greet(openings, note)
+                self._converse()
         except KeyboardInterrupt:
             code = INTERRUPTED
+        self._turn = self._driver.wait(self._chat.status())
         self._screen.line()
+        if names := running(self._turn):
+            self._screen.line(f"Unfinished tasks go on when the chat does: {one_line(', '.join(names))}", "dim")
         if self._turn.seq or self._driver.is_stored(self._chat):
             self._screen.line(f"To go on: {self._driver.hints.command('chat', '--id', self._chat.id)}")
         return code or EXIT_CODES[self._turn.status]
+
+    def _converse(self) -> None:
+        try:
+            while self._step():
+                pass
+        except EOFError:
+            if not self._typed and (running(turn := self._follower.now()) or turn.status == "running"):
+                self._do(self._chat.wait())
+        except _Quit:
+            pass
 
     def play(self, sample: Sequence[str], note: str) -> int:
         """Talk, with the sample for the messages and a yes for every approval."""
@@ -113,7 +130,7 @@ class Chat:
             self._recall()
 
     def _recall(self) -> None:
-        events = self._driver.wait(self._chat.events())
+        events = self._driver.wait(self._chat.events(limit=self._turn.seq))
         starts = [i for i, event in enumerate(events) if isinstance(event, ev.Received) and not event.answers]
         if len(starts) > RECALLED_TURNS:
             self._screen.line(f"\n({counted(len(starts) - RECALLED_TURNS, 'earlier message')} not shown)", "dim")
@@ -129,9 +146,12 @@ class Chat:
 
     def _step(self) -> bool:
         """Read one line and act on it. False if the chat is over."""
-        pending = self._turn.pending
+        self._turn = self._follower.now()
+        if self._script is not None and running(self._turn):  # A sample's lines are written for one order of events.
+            self._do(self._chat.wait())
+        pending = [pause for pause in self._turn.pending if pause.id not in self._postponed]
         self._screen.line()
-        verb = self._decision(pending[self._skipped % len(pending)]) if pending else self._said(self._read("you"))
+        verb = self._decision(pending) if pending else self._said(self._read("you"))
         if verb is None:
             return True
         self._do(verb)
@@ -139,11 +159,12 @@ class Chat:
 
     def _do(self, verb: Verb) -> None:
         try:
-            self._turn, self._skipped = self._driver.turn(verb), 0
-        except (InvalidInput, NotPending, Busy, StoreError) as error:
+            self._turn, self._skipped = self._follower.through(verb), 0
+        except (InvalidInput, NotFound, NotPending, Busy, StoreError) as error:
             self._refuse(error)
             self._turn = self._driver.wait(self._chat.status())
         else:
+            self._carded = None
             self._explain()
 
     def _refuse(self, error: Exception) -> None:
@@ -162,19 +183,17 @@ class Chat:
             report(self._turn, self._driver.hints, self._errors)
         elif self._turn.status == "cancelled":
             self._screen.note("the turn was cancelled")
-        elif self._turn.status == "done" and self._turn.reason:
+        elif self._turn.status == "done" and self._turn.reason and not self._driver.is_with_person(self._turn):
             self._screen.note(self._turn.reason)
 
     def _read(self, label: str, *, optional: bool = False) -> str:
         prompt = f"[{trail(self._turn.stack)}] you: " if label == "you" else f"{label}: "
         while self._typed:
-            if sys.stdout.isatty():
-                line = input(prompt)
-            else:
-                print(prompt, end="", file=sys.stderr, flush=True)
-                line = input()
+            line = self._follower.typed(prompt)
             if line.strip() or optional:
                 return line
+            if self._follower.now().seq > self._turn.seq:  # What is asked for may have changed.
+                return ""
         while not (line := self._next(label)).strip() and not optional:
             pass
         self._screen.line(prompt + one_line(line, 1000), "bold")
@@ -183,7 +202,11 @@ class Chat:
     def _next(self, label: str) -> str:
         if self._script is not None and label.startswith("approve?"):
             return "yes"
-        line = piped(whole=False) if self._script is None else self._script.pop(0) if self._script else ""
+        if self._script is None:
+            with self._follower.waiting():
+                line = piped(whole=False)
+        else:
+            line = self._script.pop(0) if self._script else ""
         if not line:
             raise EOFError
         return line.removesuffix("\n")
@@ -191,8 +214,14 @@ class Chat:
     def _said(self, line: str) -> Verb | None:
         """A line that is no decision: a command, or else a message."""
         match line.strip().lower():
+            case "":
+                pass
             case "/quit" | "/exit":
-                raise EOFError
+                raise _Quit
+            case "/next" if self._postponed:
+                self._postponed.clear()
+            case "/wait":
+                return self._chat.wait()
             case "/help":
                 self._screen.line(HELP, "dim")
             case "/status":
@@ -201,13 +230,17 @@ class Chat:
                 return self._chat.resume()
             case "/cancel":
                 return self._chat.cancel(by=signer(self._by))
+            case word if word.startswith("/cancel "):
+                return self._chat.cancel(by=signer(self._by), task=line.split(maxsplit=1)[1].strip())
             case word:
                 openings, self._openings = self._openings, {}
                 if word in openings:
                     self._screen.note(openings[word])
-                if self._turn.pending and all(pause.hold for pause in self._turn.pending):
+                waits = [pause for pause in self._turn.pending if not pause.task]
+                if waits and all(pause.hold for pause in waits) and not self._driver.is_with_person(self._turn):
                     self._screen.note("your message waits until this is settled")
-                return self._chat.send(openings.get(word, line), by=signer(self._by))
+                text = self._follower.own = openings.get(word, line)
+                return self._chat.send(text, by=signer(self._by))
         return None
 
     def _status(self) -> None:
@@ -217,24 +250,35 @@ class Chat:
         spent += [counted(used.input_tokens + used.output_tokens, "token"), f"${used.usd:.4f}"]
         self._screen.note(f"{turn.status} · floor: {turn.agent} · stack: {trail(turn.stack)}")
         self._screen.note(f"this turn: {', '.join(spent)}")
+        for task in turn.tasks:
+            self._screen.note(f"task {task.name} ({task.agent}): {task.status}")
 
-    def _decision(self, pause: Pause) -> Verb | None:
-        count, arguments = len(self._turn.pending), None
-        self._screen.card(pause)
+    def _decision(self, pending: list[Pause]) -> Verb | None:
+        count, arguments = len(pending), None
+        pause = pending[self._skipped % count]
+        if pause != self._carded:
+            self._screen.card(pause, asked=self._narrator.said)
+            if pause.task:
+                self._screen.note("only this task waits; /later lets you talk on")
+        self._carded = pause
         if count > 1:
             self._screen.note(f"{self._skipped % count + 1} of {count} pauses; /next shows another")
         while True:
             line = self._read(_CHOICES[pause.kind])
             word = line.strip().lower().replace("_", " ")
-            if word == "/next":
-                self._skipped += 1
+            if word in ("/next", "/later"):
+                self._skipped, self._carded = self._skipped + 1, None
+                self._postponed = self._postponed | {pause.id} if word == "/later" else set()
+                return None
+            if not word:
                 return None
             if pause.kind == "approval" and word in ("e", "edit"):
                 if not (change := self._read("name=value, or JSON for all", optional=True)).strip():
                     continue
                 try:
                     arguments = edited(pause.arguments if arguments is None else arguments, [change])
-                    self._screen.card(replace(pause, arguments=arguments), edited=True)
+                    self._carded = replace(pause, arguments=arguments)
+                    self._screen.card(self._carded, edited=True)
                 except InvalidInput as error:
                     self._refuse(error)
                 continue
@@ -252,7 +296,8 @@ class Chat:
                 if word in (spelled, spelled[0]):
                     return chat.resolve(pause.id, outcome, by=reviewer(self._by))
         # The user's own reply to an agent goes as a message, and so passes that agent's input guards.
-        is_reply = pause.tool == "ask_user" and not pause.hold and len(self._turn.pending) == 1
-        if pause.kind == "question" and not is_reply and word not in _COMMANDS:
+        takes_message = pause.takes_message or pause.tool == "ask_user"
+        is_reply = takes_message and not (pause.hold or pause.task) and sum(not p.task for p in self._turn.pending) == 1
+        if pause.kind in ("question", "external") and not is_reply and line.split()[0].lower() not in _COMMANDS:
             return answered(chat, pause, line, reviewer(self._by))
         return None

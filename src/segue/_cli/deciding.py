@@ -13,8 +13,8 @@ from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from .._stores.protocol import Query
 from .driving import Driver, with_team
-from .options import App, AsJson, By, ModelName, StorePath, Yes
-from .reading import confirm, edited, reviewer, value_of
+from .options import App, AsJson, By, ModelName, State, StorePath, Yes
+from .reading import confirm, edited, keys, reviewer, value_of
 from .screen import Screen
 
 PauseId = Annotated[str, typer.Argument(metavar="PAUSE", help="The pause's id, as `segue pending` shows it.")]
@@ -30,6 +30,7 @@ def approve(
     arguments: Annotated[
         str | None, typer.Option("--arguments", metavar="JSON", help="Replace all of the arguments.")
     ] = None,
+    state: State = None,
     by: By = None,
     yes: Yes = False,
     id: Within = None,
@@ -37,15 +38,16 @@ def approve(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Approve a call, and run on."""
+    """Approve a call, and run on once it has all the approvers that it needs."""
     if arguments is not None and not isinstance(value_of(arguments), dict):
         raise typer.BadParameter("give a JSON object, such as '{\"amount\": 5}'.", param_hint="--arguments")
     with with_team(app, model, store) as driver:
-        chat, found = driver.wait(_find(driver, pause, "approval", id))
+        chat, found = driver.wait(_find(driver, pause, id, "approval"))
         edits = [*filter(None, [arguments]), *(changes or ())]
         found = replace(found, arguments=edited(found.arguments, edits))
-        name = _review(found, "Approve it", by, yes, is_edited=bool(edits))
-        driver.finish(chat, chat.approve(pause, by=name, arguments=found.arguments if edits else None), as_json)
+        given, name = keys(state), _review(found, "Approve it", by, yes, is_edited=bool(edits))
+        verb = chat.approve(pause, by=name, arguments=found.arguments if edits else None, state=given)
+        driver.finish(chat, verb, as_json)
 
 
 def reject(
@@ -59,9 +61,9 @@ def reject(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Refuse a call, and run on."""
+    """Refuse a call, or fail an external one, and run on."""
     with with_team(app, model, store) as driver:
-        chat, found = driver.wait(_find(driver, pause, "approval", id))
+        chat, found = driver.wait(_find(driver, pause, id, "approval", "external"))
         driver.finish(chat, chat.reject(pause, by=_review(found, "Reject it", by, yes), reason=reason), as_json)
 
 
@@ -76,9 +78,9 @@ def answer(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Answer a question, and run on."""
+    """Answer a question, or give an external call its result, and run on."""
     with with_team(app, model, store) as driver:
-        chat, found = driver.wait(_find(driver, pause, "question", id))
+        chat, found = driver.wait(_find(driver, pause, id, "question", "external"))
         driver.finish(chat, answered(chat, found, value, _review(found, "Give this answer", by, yes)), as_json)
 
 
@@ -101,7 +103,7 @@ def resolve(
 ) -> None:
     """Say what became of a call that was running when its process died, and run on."""
     with with_team(app, model, store) as driver:
-        chat, found = driver.wait(_find(driver, pause, "in_doubt", id))
+        chat, found = driver.wait(_find(driver, pause, id, "in_doubt"))
         name = _review(found, "Run it again" if outcome == "run_again" else f"Record it as {outcome}", by, yes)
         value = None if result is None else value_of(result)
         driver.finish(chat, chat.resolve(pause, outcome, by=name, result=value), as_json)
@@ -111,7 +113,10 @@ async def answered(chat: Conversation, pause: Pause, text: str, by: str) -> Turn
     """Answer with the JSON value that the text spells, unless the question wants text."""
     if not text.strip():
         raise InvalidInput("the answer is empty. Write something.")
-    value = text if pause.tool == "ask_user" else value_of(text)
+    value = value_of(text)
+    wants_text = pause.kind == "external" and pause.schema == {"type": "string"}
+    if pause.tool == "ask_user" or (wants_text and not isinstance(value, str)):
+        value = text
     try:
         return await chat.answer(pause.id, value, by=by)
     except InvalidInput:
@@ -127,14 +132,14 @@ def _review(pause: Pause, action: str, by: str | None, yes: bool, is_edited: boo
     return name
 
 
-async def _find(driver: Driver, id: str, kind: PauseKind, within: str | None) -> tuple[Conversation, Pause]:
+async def _find(driver: Driver, id: str, within: str | None, *kinds: PauseKind) -> tuple[Conversation, Pause]:
     runtime, hints = driver.runtime, driver.hints
     async for row in core_of(runtime).journals.scan(Query(id=within, pending=True)):
         if any(pause.id == id for pause in row.pending):
             chat = runtime.conversation(row.id)
             # The index only finds it. What is shown comes from the journal, as does what would run.
             for pause in (await core_of(runtime).journals.summary(row.id)).pending:
-                if pause.id == id and pause.kind != kind:
+                if pause.id == id and pause.kind not in kinds:
                     ways = " or: ".join(hints.settling(pause))
                     raise InvalidInput(f"pause {id!r} is of the kind {pause.kind!r}. Use: {ways}")
                 if pause.id == id:

@@ -53,4 +53,6 @@ class Hints:
             return [self.command(verb, pause.id) for verb in ("approve", "reject")]
         if pause.kind == "question":
             return [self.command("answer", pause.id, "ANSWER")]
+        if pause.kind == "external":
+            return [self.command("answer", pause.id, "RESULT"), self.command("reject", pause.id)]
         return [self.command("resolve", pause.id, outcome) for outcome in SETTLEMENTS]

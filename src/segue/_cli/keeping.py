@@ -1,28 +1,47 @@
 """The commands that look after a store. None of them needs the team."""
 
-import re
 from typing import Annotated
 
 import typer
 
+from .._kernel.errors import NotFound
 from .._runtime.runtime import Runtime, core_of
 from .._stores import copy as copying
 from .._stores.protocol import Query
+from .._team.names import did_you_mean
 from .._terminal import counted, one_line
 from .driving import turn_json, without_team
 from .hints import Hints
 from .options import AsJson, By, ConversationId, StorePath, Yes, print_json
-from .reading import confirm, reviewer, signer
-
-_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400}
+from .reading import confirm, reviewer, signer, span
 
 
-def cancel(id: ConversationId, by: By = None, store: StorePath = None, as_json: AsJson = False) -> None:
-    """Stop a conversation's turn and all of its workers, whichever process runs it."""
+def cancel(
+    id: ConversationId,
+    task: Annotated[str | None, typer.Option("--task", metavar="NAME", help="Only this background task.")] = None,
+    timer: Annotated[str | None, typer.Option("--timer", metavar="KEY", help="Only drop this timer.")] = None,
+    by: By = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a conversation's turn and all of its workers and tasks, whichever process runs them."""
+    if task is not None and timer is not None:
+        raise typer.BadParameter("give --task or --timer, and not both.")
     with without_team(store) as driver:
-        turn = driver.wait(driver.existing(id).cancel(by=signer(by)))
-    ended = f"Nothing to cancel: the last turn of {id} had ended ({turn.status})."
-    _say(as_json, turn_json(turn), f"The turn of {id} is cancelled." if turn.status == "cancelled" else ended)
+        chat = driver.existing(id)
+        timers = driver.wait(driver.core.journals.view(id, lambda session: list(session.state.timers)))
+        if timer is not None and timer not in timers:
+            raise NotFound(f"conversation {id!r} has no timer {timer!r}.{did_you_mean(timer, timers)}")
+        alive = [each.name for each in driver.wait(chat.status()).tasks if each.status in ("running", "paused")]
+        turn = driver.wait(chat.cancel(by=signer(by), task=task, timer=timer))
+    stopped = [each.name for each in turn.tasks if each.status == "cancelled" and each.name in alive]
+    done = [f"The task {name} is cancelled." for name in stopped]
+    if timer is not None:
+        done = [f"The timer {timer} is dropped."]
+    elif task is None and turn.status == "cancelled":
+        done.insert(0, f"The turn of {id} is cancelled.")
+    ended = f"the last turn of {id} had ended ({turn.status})" if task is None else f"the task {task} had ended"
+    _say(as_json, turn_json(turn), " ".join(done) or f"Nothing to cancel: {ended}.")
 
 
 def fork(
@@ -75,15 +94,11 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete the conversations that have been idle for so long. Running and paused ones are spared."""
-    match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d+)?)\s*([a-z]+)\s*", older_than.lower())
-    # A bare "m" could be months, and taking it for minutes would erase nearly everything.
-    units = [unit for unit in _UNITS if match and match[2] != "m" and unit.startswith(match[2])]
-    if not match or not units:
-        raise typer.BadParameter("give a number with s, min, h, d or w, such as 90d.", param_hint="--older-than")
+    seconds, words = span(older_than, "--older-than", bare=False)
     verb, done = ("Redact", "redacted") if keep_record else ("Delete", "deleted")
     with without_team(store) as driver:
-        confirm(f"{verb} every conversation that has been idle for {match[1]} {units[0]}, for good?", yes)
-        ids = driver.wait(driver.runtime.prune(float(match[1]) * _UNITS[units[0]], redact=keep_record))
+        confirm(f"{verb} every conversation that has been idle for {words}, for good?", yes)
+        ids = driver.wait(driver.runtime.prune(seconds, redact=keep_record))
     _say(as_json, {done: ids}, f"{done.title()} {counted(len(ids), 'conversation')}.")
 
 

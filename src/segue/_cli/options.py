@@ -54,6 +54,14 @@ By = Annotated[
     str | None,
     typer.Option("--by", metavar="NAME", show_default="your login name", help="Who decides, for the record."),
 ]
+State = Annotated[
+    list[str] | None,
+    typer.Option("--state", metavar="NAME=VALUE", help="Set a key of the conversation's state. May be repeated."),
+]
+Wait = Annotated[
+    bool,
+    typer.Option(help="With --no-wait it is only stored, for a running turn, a server or `segue wait` to take up."),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", metavar="", help="Do not ask first.")]
 
 

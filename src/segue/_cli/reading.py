@@ -3,6 +3,7 @@
 import getpass
 import io
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -14,6 +15,8 @@ from .._kernel.errors import InvalidInput
 from .._team.inputs import MAX_TEXT
 from .._text import encoding_of
 from .options import FAILED
+
+_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400}
 
 
 def at_terminal() -> bool:
@@ -30,6 +33,10 @@ def piped(*, whole: bool) -> str:
     if len(text.removesuffix("\n")) > MAX_TEXT:
         raise InvalidInput(f"the message is too long: the limit is {MAX_TEXT:,} characters. Shorten it.")
     return text
+
+
+def message(text: str) -> str:
+    return piped(whole=True).removesuffix("\n") if text == "-" else text
 
 
 @cache
@@ -83,10 +90,25 @@ def edited(arguments: Mapping[str, Any], changes: Sequence[str]) -> dict[str, An
         if isinstance(whole := value_of(change), dict):
             result = whole
         elif not (name and equals) or name.startswith("{"):
-            raise InvalidInput(f"{change[:60]!r} is neither name=value nor a JSON object of all the arguments.")
+            raise InvalidInput(f"{change[:60]!r} is neither name=value nor a JSON object of them all.")
         else:
             result[name] = _like(result.get(name), text)
     return result
+
+
+def keys(pairs: Sequence[str] | None) -> dict[str, Any] | None:
+    """The keys that a repeated NAME=VALUE option gives."""
+    return {name: value for pair in pairs for name, value in edited({}, [pair]).items()} if pairs else None
+
+
+def span(text: str, option: str, *, bare: bool = True) -> tuple[float, str]:
+    """A length of time, such as 90d, in seconds and in words. With `bare`, a number alone counts seconds."""
+    match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d+)?)\s*([a-z]*)\s*", text.lower())
+    # A bare "m" could be months, and to take it for minutes would make `prune` erase nearly everything.
+    units = [unit for unit in _UNITS if match and match[2] != "m" and (bare or match[2]) and unit.startswith(match[2])]
+    if not match or not units:
+        raise typer.BadParameter("give a number with s, min, h, d or w, such as 90d.", param_hint=option)
+    return float(match[1]) * _UNITS[units[0]], f"{match[1]} {units[0]}"
 
 
 def _like(old: Any, text: str) -> Any:

@@ -1,4 +1,4 @@
-"""`run` and `resume`."""
+"""`run`, `resume` and `wait`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -9,10 +9,11 @@ import typer
 from .._kernel import events as ev
 from .._kernel.budget import Budget, overlay
 from .._runtime.runtime import core_of
+from .._runtime.setup import OnBusy
 from .._terminal import counted, one_line
 from .driving import Driver, turn_json, with_team
-from .options import DONE, FAILED, App, AsJson, By, ModelName, StorePath, print_json
-from .reading import piped, signer
+from .options import DONE, FAILED, App, AsJson, By, ConversationId, ModelName, State, StorePath, Wait, print_json
+from .reading import keys, message, signer
 
 _BUDGET = "A new budget, for the whole turn"
 Count = Annotated[int | None, typer.Option(min=0, metavar="N", rich_help_panel=_BUDGET)]
@@ -29,12 +30,17 @@ def run(
         str | None,
         typer.Option("--key", metavar="KEY", help="With --id: a repeat gives this message's turn, and runs nothing."),
     ] = None,
+    state: State = None,
+    on_busy: Annotated[
+        OnBusy | None, typer.Option("--on-busy", help="If a turn is running: wait behind it, join it, or fail.")
+    ] = None,
+    wait: Wait = True,
     by: By = None,
     model: ModelName = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send one message, and print the answer.
+    """Send one message, wait for its background tasks, and print the answer.
 
     Exits with 0 when the turn is done, 1 failed, 3 paused, 4 stopped or 5 cancelled.
     """
@@ -42,8 +48,17 @@ def run(
         raise typer.BadParameter("a key holds within one conversation, so give --id too.", param_hint="--key")
     with with_team(app, model, store, create=True) as driver:
         chat = driver.runtime.conversation(id, metadata=driver.hints.metadata)
-        message = piped(whole=True).removesuffix("\n") if text == "-" else text
-        driver.finish(chat, chat.send(message, key=key, by=signer(by)), as_json)
+        verb = chat.send(message(text), state=keys(state), key=key, by=signer(by), on_busy=on_busy, wait=wait)
+        (driver.finish if wait else driver.leave)(chat, verb, as_json)
+
+
+def wait(
+    app: App, id: ConversationId, model: ModelName = None, store: StorePath = None, as_json: AsJson = False
+) -> None:
+    """Wait until a conversation's turn and tasks have come to rest. This takes up whatever no process is running."""
+    with with_team(app, model, store) as driver:
+        chat = driver.existing(id)
+        driver.finish(chat, chat.wait(), as_json)
 
 
 def resume(
@@ -51,7 +66,9 @@ def resume(
     id: Annotated[str | None, typer.Argument(metavar="ID", help="The conversation.")] = None,
     every: Annotated[
         bool,
-        typer.Option("--all", metavar="", help="All that a dead process left running, or whose approval is overdue."),
+        typer.Option(
+            "--all", metavar="", help="All that a dead process left running, or with a timer or deadline due."
+        ),
     ] = False,
     model: ModelName = None,
     store: StorePath = None,
