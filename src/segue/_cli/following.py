@@ -124,6 +124,8 @@ class Follower:
             self._tell(event)
             if isinstance(event, ev.Paused):
                 self._screen.note(f"{TITLES[event.pause.kind]}: press Enter to see it", "bold yellow")
+            elif isinstance(event, ev.Said) or (isinstance(event, ev.Ended) and event.text):
+                self._screen.line()
         if not (text := told.get()):
             return
         if self._readline is None:
