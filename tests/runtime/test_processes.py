@@ -164,7 +164,7 @@ async def test_erased_text_is_gone_from_the_file_and_its_log(tmp_path):
 
 
 def test_the_soak_in_short():
-    soak = [sys.executable, "scripts/soak.py", "--kills", "40", "--races", "40"]
+    soak = [sys.executable, "scripts/soak.py", "--kills", "40", "--races", "40", "--crowds", "10"]
     done = subprocess.run(soak, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "0 doubled, 0 missed" in done.stdout and "40 second approvals refused" in done.stdout
