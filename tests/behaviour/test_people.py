@@ -67,6 +67,13 @@ async def test_a_release_with_nothing_unanswered_calls_no_model(chat_with, edge,
     assert (text.count("Sorted."), text.count("a secret")) == (1, 1) and text.endswith("Thanks")
 
 
+async def test_an_agent_is_told_when_a_handoff_comes_straight_back(chat_with):
+    chat = await chat_with(Agent("desk", tools=[handoff(support)]), model=Play(desk=[TRANSFER, last]))
+    await chat.send("A human, please")
+    await chat.take(by="dana")
+    assert "support gave the conversation back" in (await chat.release(by="dana")).text
+
+
 async def test_a_notice_waits_for_the_release_and_then_gets_a_turn(chat_with):
     model = Play(desk=[last])
     chat = await chat_with(Agent("desk"), model=model)

@@ -189,6 +189,20 @@ async def test_fifty_steered_messages_keep_within_the_budget_and_get_an_answer(c
     assert await said(chat, "user") == [f"message {number}" for number in range(51)]
 
 
+@pytest.mark.parametrize("what", ["steer", "queue", "notice"])
+async def test_what_arrives_during_a_turn_does_not_stop_its_clock(chat_with, clock, what):
+    gate = Gate()
+    model = Play(desk=[call("work", request=""), "Over."])
+    chat = await chat_with(
+        Agent("desk", tools=[tool(gate.then("ok"), name="work")]), model=model, budget=Budget(seconds=600)
+    )
+    first = await gate.holding(chat.send("Go"))
+    clock.advance(700)
+    await (chat.post("x", by="job", wait=False) if what == "notice" else chat.send("x", on_busy=what, wait=False))
+    gate.open()
+    assert "seconds=600" in (await first).reason
+
+
 @pytest.mark.parametrize("ending", ["fails", "is cancelled", "is left by its process"])
 async def test_a_steered_message_is_kept_once_however_its_turn_ends(start, ending):
     gate, failures = Gate(), [RuntimeError("down")] * (ending == "fails")

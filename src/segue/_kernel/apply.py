@@ -376,6 +376,12 @@ def _extended(state: State, event: ev.Extended) -> None:
     state.extended = True
 
 
+def _delivered(state: State, event: ev.Delivered) -> None:
+    """With no letter, it says that steps were under way until now, so that the time counts."""
+    if not event.letter:
+        state.clock += max(0.0, event.at - state.at)
+
+
 def _nothing(state: State, event: ev.Event) -> None:
     pass
 
@@ -394,7 +400,7 @@ _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Forked: turns.forked,
     ev.Renamed: renamed,
     ev.Extended: _extended,
-    ev.Delivered: _nothing,
+    ev.Delivered: _delivered,
     ev.Received: inbox.received,
     ev.Posted: inbox.posted,
     ev.Fired: inbox.fired,

@@ -91,6 +91,8 @@ def _leave_seat(root: Frame, status: str, summary: str, setback: Setback | None 
     assert root.former is not None
     root.stack[-1] = root.former
     root.reseat()
+    if not summary and root.history[-1].kind == "transfer":  # The agent would read only that the floor had left it.
+        summary = wording.BACK_UNSPOKEN.format(seat.agent)
     if summary:
         root.history.append(Message("user", summary, kind="note", to=root.former.agent, _facts=setback))
 

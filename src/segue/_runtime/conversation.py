@@ -156,7 +156,8 @@ class Conversation(Generic[Out]):
             messages: `Line`s, or OpenAI's chat messages or Responses items.
             by: Who imports them.
         """
-        return await self._do(Load(imported(messages, checked_name(by, "by"))))
+        items = imported(messages, checked_name(by, "by"))
+        return await (self._do(Load(items)) if items else self.status())
 
     def stream(
         self,

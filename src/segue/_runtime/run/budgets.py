@@ -22,6 +22,11 @@ class Budgets(Loop):
     def clock(self) -> float:
         return self.state.clock + max(0.0, _clock.now() - self.state.at)
 
+    def keep_time(self) -> None:
+        """Call this before an event from outside. The fold takes the gap before one for a wait, and leaves it out."""
+        if any(meter.limits.seconds is not None for node in self.busy for meter in node.meters):
+            self.writer.emit(self.state.root, ev.Delivered(""))
+
     def spend(self, frame: Frame, meter: Meter, limit: str) -> str:
         """Record that a budget has run out, and describe it."""
         if not meter.spent:

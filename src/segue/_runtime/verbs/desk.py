@@ -115,6 +115,7 @@ class Desk:
         own = [each.seq for each in self.waiters if each.on_stored is None and each.reply and not each.reply.done()]
         waiting = {*own, *self.remote} if isinstance(caller.command, Cancel) else set()
         queued = (each.seq for each in state.inbox if each.seq in waiting and each.seq > state.root.steered)
+        run.keep_time()
         await admit(run, caller, way, tuple(queued))
 
     async def open_letters(self) -> None:

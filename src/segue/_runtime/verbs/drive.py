@@ -216,6 +216,8 @@ class Driver(Desk):
         if due is None or due > _clock.now():
             await run.sleep(None if due is None else min(due - _clock.now(), _LONGEST_SLEEP))
         else:
+            if due != rules.seat_deadline(state):  # That one may stay due, and come round again.
+                run.keep_time()
             seq = state.seq
             expire(run)
             if state.seq == seq:  # A seat's deadline waits for the open turn.
