@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from .._kernel.chain import Record
+from .._kernel.errors import StoreError
 from .._kernel.events import Delta
 from .._stores.protocol import Lease
 from .feed import Feed
@@ -68,6 +69,19 @@ class Hold(Mailbox):
         self.state = session.state
         writer = self.writer = Writer(session, lease, self.publish)
         return writer
+
+    async def stored(self) -> Session | None:
+        if self.loop is not asyncio.get_running_loop() or not self.accepted:
+            return None
+        if self.writer is not None and (append := self.writer.pending) is not None:
+            await asyncio.wait([append], timeout=_RETRY_SECONDS)
+        if (writer := self.writer) is None or writer.records or writer.pending is not None:
+            return None
+        try:
+            writer.lease.check()
+        except StoreError:  # Another process may have gone further.
+            return None
+        return writer.session
 
     def publish(self, records: Sequence[Record]) -> None:
         journals = self.journals

@@ -55,6 +55,8 @@ class Journals:
 
         The session stays in the cache while the store is asked, so readers that overlap share one fold.
         """
+        if (holder := self.holds.get(id)) is not None and (live := await holder.stored()) is not None:
+            return look(live)
         seq = self.sessions.seq(id)
         records = await self.store.read(id, seq - 1, PAGE) if seq else ()
         session = self.sessions.take(id)

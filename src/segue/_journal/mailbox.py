@@ -8,6 +8,7 @@ from typing import Any
 from .._kernel.errors import Busy
 from .._kernel.frames import State
 from .._stores.common import call_on, settle
+from .session import Session
 
 MAX_QUEUE = 1000
 
@@ -52,6 +53,10 @@ class Mailbox:
         self.behind += (future,)
         if not self.over:
             await asyncio.wait([future], timeout=timeout)
+
+    async def stored(self) -> Session | None:
+        """The holder's own fold, at a moment when it has nothing that the store lacks."""
+        return None
 
     def ring(self) -> None:
         if self.on_mail is not None:

@@ -85,6 +85,8 @@ class Core:
     def __init__(self, setup: Setup, journals: Journals, engine: Engine, options: dict[str, Any]) -> None:
         self.setup, self.journals, self.engine = setup, journals, engine
         self.team, self.store = setup.team, journals.store
+        self.sealed = not getattr(engine, "_remote", False)
+        """A letter must be sealed with the chain's key. A cluster's clients need not have that key."""
         self.options = options
         """The arguments that the runtime was built with."""
 

@@ -46,6 +46,8 @@ class Temporal:
     `Unavailable`, once Temporal or every worker has been away for `patience` seconds; None waits for ever.
     """
 
+    _remote = True
+
     def __init__(
         self,
         address: str | None = None,

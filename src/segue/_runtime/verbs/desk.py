@@ -124,7 +124,7 @@ class Desk:
         for number, sealed in await self.core.store.letters(hold.id):
             if number <= self._last_letter:  # Its commit is still on the way.
                 continue
-            if (letter := opened(hold.id, sealed, run.writer.key)) is None:
+            if (letter := opened(hold.id, sealed, run.writer.key if self.core.sealed else None)) is None:
                 log.error(
                     "a command for %r was dropped: it is damaged, or was not sealed with the chain's key", hold.id
                 )

@@ -14,6 +14,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
+from ... import _clock
 from ..._journal.mailbox import MAX_QUEUE, busy
 from ..._journal.salts import new_id
 from ..._journal.session import PAGE, Session
@@ -64,7 +65,8 @@ async def deposit(core: Core, caller: Caller) -> None:
         raise busy(address.id)
 
     def look(session: Session) -> int:
-        session.key_to_write()
+        if core.sealed:
+            session.key_to_write()
         check(address.id, session.state, command, True)
         return session.state.seq
 
@@ -94,7 +96,9 @@ async def follow(core: Core, caller: Caller) -> Turn | None:
     head, caller.by_letter = await store.head(id), True
     if caller.letter is not None:
         await _read_receipt(core, caller, caller.letter)
-    if caller.letter is None and await core.journals.view(id, partial(_has_come, core, caller)):
+    idles = isinstance(caller.command, Await) and caller.command.until == "idle"
+    unread = caller.letter is not None or (idles and await store.letters(id))
+    if not unread and await core.journals.view(id, partial(_has_come, core, caller)):
         return await outcome(core, caller)
     if caller.letter is None:
         await _stream(core, caller)
@@ -153,6 +157,8 @@ def _has_come(core: Core, caller: Caller, session: Session) -> bool:
     if (state.seq < caller.seq or caller.nonce not in ("", state.nonce)) and caller.until in ("turn", "seat"):
         raise _erased(session.id)
     caller.nonce = state.nonce
+    if caller.until == "idle" and any(timer.due <= _clock.now() for timer in state.timers.values()):
+        return False  # The holder is about to fire it.
     return reached(state, caller.until, caller.seq) and bool(finish(core, caller, session))
 
 
