@@ -24,7 +24,7 @@ log = logging.getLogger("segue")
 RIGHTS = ("confirm", "review", "operate", "notify", "admin")
 CONFINED_ROUTES = frozenset({
     "me", "sizes", "new_conversation", "conversations", "status", "summary", "transcript", "watch", "read_file",
-    "inbox", "send", "stream", "approve", "reject", "answer", "resume", "cancel", "wait",
+    "inbox", "send", "stream", "approve", "reject", "answer", "resume", "cancel", "wait", "ag_ui",
 })  # fmt: skip
 """Listed by what is open, so that a new route is closed to confined callers until somebody has thought about it."""
 _RIGHT_TO = {"question": "'admin'", "external": "'notify'"}

@@ -19,6 +19,7 @@ from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from . import _front_end
 from ._access import Desk, TheDesk, is_minted, minted
+from ._agui_confined import ConfinedTranslator
 from ._agui_events import Translator, awaited, key_of
 from ._decisions import Step, decision, refusal
 from ._errors import explained
@@ -39,7 +40,8 @@ async def ag_ui(desk: TheDesk, run: ui.RunAgentInput) -> Response:
     chat = desk.chat(id)
     journal = await chat.events()
     live = await _plan(desk, id, run, journal)
-    return EventStream(_frames(Translator(desk, id, run), journal, await anext(live), live))
+    translator = (ConfinedTranslator if caller.confined else Translator)(desk, id, run)
+    return EventStream(_frames(translator, journal, await anext(live), live))
 
 
 async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.AnyEvent]) -> Live:

@@ -216,7 +216,7 @@ class Translator:
         )
 
     def _stored(self, journal: list[ev.AnyEvent]) -> list[ui.Message]:
-        return _messages(Translator(self.desk, self.id, self.run), journal)
+        return _messages(type(self)(self.desk, self.id, self.run), journal)
 
     def _snapshots(self, messages: list[ui.Message], reorder: bool) -> Iterator[ui.BaseEvent]:
         """A client leaves what it holds in place, so its last message moves only if it is first taken away."""
