@@ -85,6 +85,14 @@ def test_a_bad_tokens_file_is_explained_without_its_tokens(tmp_path, text, words
     assert result.code == 1 and words in result.err and DANAS not in result.err
 
 
+async def test_self_approval_is_forbidden_by_a_flag(tmp_path):
+    assert "one caller" in invoke("serve", SHOP, "--no-self-approval", "--port", 0, "--store", tmp_path / "s.db").err
+    with Process(tmp_path, SHOP, "--no-self-approval", env={"SEGUE_TOKEN": TOKEN}) as server:
+        async with connected(server.url, TOKEN) as client:
+            _, pause = await client.paused("freeze")
+            assert (await client.post(f"{pause}/approve")).status == 403
+
+
 def test_it_refuses_to_start_open_to_others_or_on_a_busy_port(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -27,7 +27,7 @@ PAGE_BYTES = 4 * 2**20
 After = Annotated[int, Query(ge=0, le=body.LAST_SEQ, description="Only events whose `seq` is above this.")]
 
 
-@router.get("/me")
+@router.get("/me", response_model_exclude_defaults=True)
 async def me(desk: TheDesk) -> body.Me:
     """Who the caller is, and their rights."""
     caller = desk.caller

@@ -348,7 +348,7 @@ class PauseStory(Reply):
 class Me(Reply):
     name: str
     rights: list[str]
-    confined: bool
+    confined: bool = False
     local: bool
     """The server has no authentication."""
 
