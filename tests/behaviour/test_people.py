@@ -122,13 +122,13 @@ async def test_a_takeover_withdraws_a_question_and_leaves_a_reviewers_pause(chat
     assert (await chat.release(by="dana")).text.endswith("refunded")
 
 
-async def test_a_worker_that_a_reviewer_lets_start_does_not_talk_over_the_operator(chat_with):
+async def test_no_worker_starts_under_a_takeover_even_if_it_is_approved(chat_with):
     edge = delegate(Agent("worker", tools=[ask_user]), approval=True, on_message="hold")
     model = Play(desk=[call("ask_worker", request="go")], worker=[call("ask_user", question="Why?"), last])
     chat = await chat_with(Agent("desk", tools=[edge]), model=model)
     (pause,) = (await chat.send("Go")).pending
     await chat.take(by="dana")
-    assert (await chat.approve(pause.id, by="erin")).pending == [] and await said(chat) == ["Go"]
+    assert (await chat.approve(pause.id, by="erin")).pending == [] and not model.asked("worker")
 
 
 async def test_of_two_operators_in_two_processes_one_has_it_and_the_other_is_told_who(start):

@@ -146,7 +146,8 @@ def must_stop(node: Node, step: Step) -> bool:
     that follow one another cost one call between them, unless no reply from that frame will ever be wanted.
     """
     if isinstance(node, Call):
-        waits = step == "start" and not node.running and node.decision is None
+        allowed = node.decision is not None and (node.kind, node.frame.closing) != ("delegate", "person")
+        waits = step == "start" and not node.running and not allowed
         return node.frame.closing == "cancel" or (waits and bool(node.frame.closing or node.withdrawn))
     if step == "ask":
         return node.closing in ("cancel", "race", "person")

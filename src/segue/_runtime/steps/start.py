@@ -80,6 +80,9 @@ async def start(run: Run, call: Call) -> None:
             reason = f"The tool was started {call.attempts} times and never ended, so it may be what stops its process."
             pause(run, call, "in_doubt", f"{reason} Did it have its effect?", True)
             return
+        elif isinstance(action, Link) and run.state.person is not None and not call.apart:
+            run.settle(call, "Not run: it was approved, but a person had taken the conversation over.")
+            return
         if isinstance(action, Link):
             await open_frame(run, call, action)
             return
@@ -141,8 +144,6 @@ def _put(run: Run, call: Call, action: Action, question: str) -> None:
     hold = action.on_message == "hold"
     if call.frame.closing:
         run.settle(call, f"Not asked: {why_closed(call.frame)}.")
-    elif run.state.person is not None and not (hold or call.apart):  # A reviewer can let a worker start even then.
-        run.settle(call, "Not asked: a person has the conversation.")
     else:
         pause(run, call, "question", question, hold, action.deadline, schema=schema, takes_message=takes_message)
 
