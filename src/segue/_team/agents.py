@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypedDict, TypeVar, Un
 
 from pydantic import BaseModel
 
+from .._kernel.content import Content
 from .._kernel.errors import DefinitionError
 from ..models._model import ModelLike
 from .context import Context
@@ -71,8 +72,10 @@ class Agent(Generic[Out]):
     """Checks on what goes into and comes out of it, from `segue.guards`."""
     skills: Sequence[str | PathLike[str]] = ()
     """Folders of instructions that its model can load when it needs them."""
-    _answer: Callable[[Context], Awaitable[str | None]] | None = None
+    _answer: Callable[[Context], Awaitable[Content | None]] | None = None
     """Asked when a reply's calls have settled with no move. Text is then the agent's answer, with no model call."""
+    _abandon: Callable[[Context], Awaitable[None]] | None = None
+    """For an agent that runs elsewhere, and keeps its own history: tells it that its work is no longer wanted."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tools", tuple(map(as_tool, frozen(self.tools))))

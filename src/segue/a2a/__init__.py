@@ -1,4 +1,4 @@
-"""The A2A protocol, on its official SDK. `segue serve --a2a` offers a team by it."""
+"""The A2A protocol, on its official SDK. `remote` calls an agent by it, and `segue serve --a2a` offers a team."""
 
 from importlib.util import find_spec
 
@@ -7,4 +7,6 @@ from .._kernel.errors import MissingExtra
 if find_spec("a2a") is None:
     raise MissingExtra("A2A", "a2a")
 
-__all__: list[str] = []
+from ._remote import remote
+
+__all__ = ["remote"]

@@ -50,6 +50,14 @@ class Run(Budgets):
         value = await off_loop(partial(fn, *args, **kwargs)) if may_block(fn) else fn(*args, **kwargs)
         return await value if inspect.isawaitable(value) else value
 
+    async def abandon(self, frame: Frame) -> bool:
+        """Stop the work of the agent on the floor, if that runs elsewhere. True if anything was waited for."""
+        member = self.team.members.get(frame.stack[-1].agent) if frame.stack else None
+        if member is None or member.agent._abandon is None:
+            return False
+        await self.callback(member.agent._abandon, self.lookup.context(frame))
+        return True
+
     def cuts_off(self, call: Call) -> bool:
         """Whether this running call has been told to stop."""
         stopped = self.stopping or call.frame.closing == "cancel"

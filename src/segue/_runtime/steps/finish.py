@@ -93,6 +93,8 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
 
 async def close(run: Run, frame: Frame) -> None:
     """This step needs no declarations."""
+    if await run.abandon(frame) and run.decide(run.state, frame) != "close":
+        return
     join_steps(run, frame)
     run.lookup.forget(frame)
     why, claim = why_closed(frame), run.state.person

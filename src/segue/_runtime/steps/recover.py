@@ -36,6 +36,8 @@ def give_up(run: Run, frame: Frame, error: str) -> None:
 async def recover(run: Run, frame: Frame) -> None:
     assert frame.failure is not None
     error = frame.failure.error
+    if frame.call is not None and any(meter.spent for meter in frame.meters):
+        await run.abandon(frame)
     for edge in frame.ladders():
         try:
             link = run.lookup.link(edge)
