@@ -5,7 +5,6 @@ Its model does what the last message says: `name {arguments}` is a call, and `a 
 
 import asyncio
 import json
-from contextlib import suppress
 
 from segue import (
     Agent,
@@ -17,7 +16,6 @@ from segue import (
     OutcomeUnknown,
     Person,
     Runtime,
-    TurnFailed,
     ask_user,
     delegate,
     detour,
@@ -271,13 +269,20 @@ async def a_redaction(office, chat, later):
 
 
 async def a_stop(office, chat, later):
-    with suppress(TurnFailed):
-        await chat.send(" & ".join(f'look {{"order": "{number}"}}' for number in range(6)))
+    await chat.send(" & ".join(f'look {{"order": "{number}"}}' for number in range(6)))
     await chat.resume(budget=Budget(tool_calls=20))
+
+
+async def workers_on_one_budget(office, chat, later):
+    await chat.send(" & ".join(f'ask_clerk {{"request": "look", "task": "{task}"}}' for task in "abc"))
 
 
 CONVERSATIONS = [
     moves, parallel_workers, approvals, questions, doubts, deadlines, notices, steering, people, tasks, cancels,
-    crashes, a_race, a_fork, a_redaction, a_stop,
+    crashes, a_race, a_fork, a_redaction, a_stop, workers_on_one_budget,
 ]  # fmt: skip
-OPTIONS = {a_stop: {"budget": Budget(tool_calls=4, concurrency=2)}, moves: {"compaction": Compaction(60, keep=2)}}
+OPTIONS = {
+    workers_on_one_budget: {"budget": Budget(model_calls=6, concurrency=1)},
+    a_stop: {"budget": Budget(tool_calls=4, concurrency=2)},
+    moves: {"compaction": Compaction(60, keep=2)},
+}

@@ -71,6 +71,17 @@ def test_unchanged_code_keeps_the_course_with_no_tool_run_and_nothing_stored(off
     assert Path("live.db").read_bytes() == stored
 
 
+def test_a_turn_that_was_cut_off_is_played_as_far_as_it_went(store, replay):
+    async def cut_off(office, chat, later):
+        office.held.add("look")
+        verb = asyncio.create_task(chat.send("look"))
+        await office.reached("look")
+        verb.cancel()
+
+    store(conversation=cut_off)
+    assert replay("c1", "--recorded").code == replay("c1").code == 0
+
+
 def test_a_call_with_other_arguments_is_a_difference_and_is_not_run(office, store, replay):
     store("Hello", 'look {"order": "A"}')
     model = Script(desk=["Other words.", call("look", order="B")])

@@ -8,7 +8,7 @@ A lane is the steps of one frame. Lanes run side by side, so order is compared o
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from .._kernel import events as ev
 from .._kernel.messages import ToolCall
@@ -111,6 +111,10 @@ def calls_of(event: ev.Event) -> tuple[ToolCall, ...]:
     return ()
 
 
+def _blocks_result(event: ev.Event) -> TypeGuard[ev.Guarded]:
+    return isinstance(event, ev.Guarded) and (event.stage, event.verdict) == ("result", "block")
+
+
 class Courses:
     """A stored course, and the one that is being held against it. Lanes and calls go by their stored ids."""
 
@@ -118,9 +122,10 @@ class Courses:
         reader = Reader(renamed, bad_calls)
         self._open: dict[str, list[Step]] = {}
         """By lane, the stored steps that have not been taken again."""
+        # A result is stored as its guards left it, so what they say of a blocked one the second time means nothing.
+        self._blocked = {event.call for event in stored if _blocks_result(event)}
         for event in stored:
-            # A result is stored as its guards left it, so they find nothing to block a second time.
-            if not (isinstance(event, ev.Guarded) and event.stage == "result"):
+            if not _blocks_result(event):
                 for step in reader.steps(event):
                     self._open.setdefault(step.lane, []).append(step)
         self._taken: dict[str, list[Step]] = {}
@@ -137,6 +142,8 @@ class Courses:
 
     def follow(self, event: ev.Event) -> Difference | None:
         """Take in an event of the new course."""
+        if _blocks_result(event) and self.stored_id(event.call) in self._blocked:
+            return None
         lane = self.stored_id(event.frame)
         for step in self._reader.steps(event):
             waiting = self._open.get(lane, [])

@@ -30,17 +30,25 @@ class Answer:
         return isinstance(self.events[0], ev.Summarized)
 
 
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """What came of one call of a tool: its result, or a doubt. `started` is 0 if the tool did not run."""
+
+    started: int
+    outcome: ev.Settled | ev.Paused
+
+
 class Recording:
-    def __init__(self, id: str, events: Sequence[ev.Event]) -> None:
-        self.id, self.events = id, events
+    def __init__(self, id: str, events: Sequence[ev.Event], unfinished: bool) -> None:
+        self.id, self.events, self.unfinished = id, events, unfinished
         self.opened = [event for event in events if isinstance(event, ev.Opened)][-1]
         self.inputs = deque(e for e in events if isinstance(e, _INPUTS) or (isinstance(e, ev.Began) and e.woken))
         self.answers: dict[str, deque[Answer]] = defaultdict(deque)
         """By frame."""
-        self.results: dict[str, deque[ev.Settled | ev.Paused]] = defaultdict(deque)
-        """By call. A pause stands for an attempt whose outcome was in doubt."""
+        self.attempts: dict[str, deque[Attempt]] = defaultdict(deque)
+        """By call."""
         asked: dict[str, ev.Asked] = {}
-        running: set[str] = set()
+        running: dict[str, int] = {}
         for event, following in zip(events, [*events[1:], None], strict=True):
             if isinstance(event, ev.Asked):
                 asked[event.frame] = event
@@ -48,10 +56,9 @@ class Recording:
                 verdicts = [following] if following and _is_verdict(event, following) else []
                 self.answers[event.frame].append(Answer(asked.pop(event.frame), [event, *verdicts]))
             elif isinstance(event, ev.Started):
-                running.add(event.call)
+                running.setdefault(event.call, event.seq)
             elif isinstance(event, ev.Settled) or (isinstance(event, ev.Paused) and event.call in running):
-                running.discard(event.call)
-                self.results[event.call].append(event)
+                self.attempts[event.call].append(Attempt(running.pop(event.call, 0), event))
 
     def turn_at(self, seq: int) -> tuple[int, str]:
         """The number of the user's last message up to that event, and its text."""
@@ -85,4 +92,6 @@ async def read(source: Runtime, id: str) -> Recording:
             replace(part, data=blobs.get(part.digest, b"")) if isinstance(part, Media) else part
             for part in each.content
         )
-    return Recording(id, events)
+    turn = await source.conversation(id).status()
+    moves = turn.status == "running" or any(task.status == "running" for task in turn.tasks)
+    return Recording(id, events, moves or turn.seq > events[-1].seq)

@@ -1,8 +1,9 @@
 """Playing a stored conversation to today's team, in a memory store.
 
-Every model call and tool call waits at a gate. When nothing else can move, whatever came next in the record happens:
-a gate opens, or an input is admitted. The clock then shows that event's time. So a message that steered, a timer and a
-task's report all come at the point where they came before, however fast or slow today's model is.
+Every model call and tool call waits at a gate before it starts, and at another before it ends. When nothing else can
+move, whatever came next in the record happens: a gate opens, or an input is admitted. The clock then shows that event's
+time. So a message that steered, a timer and a task's report all come at the point where they came before, and workers
+draw on a budget in the same order, however fast or slow today's model is.
 """
 
 import asyncio
@@ -11,13 +12,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Literal
 
 from msgspec.structs import replace
 
 from .. import _clock
 from .._kernel import events as ev
 from .._kernel.errors import ContextTooLong, ModelError, NotPending, OutcomeUnknown, SegueError
-from .._kernel.frames import Call, Frame
+from .._kernel.frames import Call, Frame, Node
 from .._kernel.messages import Message, ToolCall
 from .._runtime.core import Core
 from .._runtime.effects.model import Unanswered
@@ -50,9 +52,8 @@ class _Gate:
     frame: str
     call: Call | None = None
     """None for a model call."""
-    summary: bool = False
-    opened: "asyncio.Future[bool]" = field(default_factory=asyncio.Future)
-    """False has the model asked again."""
+    kind: Literal["start", "result", "reply", "summary"] = "start"
+    opened: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
 
 
 class Replay:
@@ -76,11 +77,16 @@ class Replay:
                     if (difference := self._courses.follow(event)) is not None:
                         if error is not None:  # A model that is out of reach says nothing about today's code.
                             raise error
-                        return difference
+                        return None if self._outruns_record(event) else difference
                 if (outcome := await self._advance()) is not True:
                     return outcome or None
         finally:
             await self._stage.clear()
+
+    def _outruns_record(self, event: ev.Event) -> bool:
+        """Whether the record ends before this, because its conversation is still running or its process died."""
+        recording, lane = self._recording, self._courses.stored_id(event.frame)
+        return recording.unfinished and not recording.inputs and self._courses.next_in(lane) is None
 
     def _waiting(self) -> list[_Gate]:
         self._gates = [gate for gate in self._gates if not gate.opened.done()]
@@ -89,8 +95,8 @@ class Replay:
     async def _advance(self) -> Difference | bool:
         """Let the record's next event happen. False at its end."""
         inputs, courses = self._recording.inputs, self._courses
-        gate = min(self._waiting(), key=lambda gate: self._due(gate)[0], default=None)
-        due = math.inf if gate is None else self._due(gate)[0]
+        gate = min(self._waiting(), key=self._due, default=None)
+        due = math.inf if gate is None else self._due(gate)
         arrives = inputs[0].seq if inputs else math.inf
         # A model that is asked afresh may make in two replies the calls that it made in one.
         spared = courses.stored_id(gate.frame) if gate and gate.call and due < arrives and not self._recorded else None
@@ -98,7 +104,7 @@ class Replay:
             return courses.parting(missed.lane, self._doing(missed.lane))
         if gate is not None and due < arrives:
             self._set_clock(int(due))
-            gate.opened.set_result(True)
+            gate.opened.set_result(None)
         elif inputs:
             return await self._admit(inputs.popleft())
         return due != math.inf
@@ -107,22 +113,29 @@ class Replay:
         events = self._recording.events
         self.now = max(self.now, events[max(seq - events[0].seq, 0)].at)
 
-    def _due(self, gate: _Gate) -> tuple[float, int]:
-        """The stored event at which a gate opens and, for a model, the one at which it was asked."""
-        courses, lane = self._courses, self._courses.stored_id(gate.frame)
+    def _due(self, gate: _Gate) -> float:
+        """The stored event at which a gate opens."""
+        start, end = self._span(gate)
+        return start if gate.kind == "start" else end
+
+    def _span(self, gate: _Gate) -> tuple[float, float]:
+        """The stored events at which a call began and ended. One that a budget barred begins where that was found."""
+        step = self._courses.next_in(self._courses.stored_id(gate.frame))
+        soonest = step.seq if step else math.inf
         if gate.call is not None:
-            results = self._recording.results[courses.stored_id(gate.call.id)]
-            return results[0].seq if results else math.inf, 0
-        step = courses.next_in(lane)
+            attempts = self._recording.attempts[self._courses.stored_id(gate.call.id)]
+            start, end = (attempts[0].started, attempts[0].outcome.seq) if attempts else (0, math.inf)
+            return start or (min(soonest, end) if step and step.key[0] == ev.Spent.kind else end), end
         if not self._recorded:
-            return (step.seq, step.asked or step.seq) if step else (math.inf, 0)
-        answers = self._recording.answers[lane]
+            return (step and step.asked) or soonest, soonest
+        answers = self._recording.answers[self._courses.stored_id(gate.frame)]
         # Today a router may take a move that a model took then, and history may be summarised at other points.
-        while answers and (_is_spent(answers[0], step) or (answers[0].is_summary and not gate.summary)):
+        while answers and (_is_spent(answers[0], step) or (answers[0].is_summary and gate.kind == "reply")):
             answers.popleft()
-        if gate.summary and not (answers and answers[0].asked.summary):
+        if gate.kind == "summary" and not (answers and answers[0].asked.summary):
             return 0, 0
-        return (answers[0].events[0].seq, answers[0].asked.seq) if answers else (math.inf, 0)
+        start, end = (answers[0].asked.seq, answers[0].events[0].seq) if answers else (math.inf, math.inf)
+        return min(start, soonest), end
 
     def _doing(self, lane: str) -> str:
         for gate in self._waiting():
@@ -138,29 +151,27 @@ class Replay:
     async def _admit(self, event: ev.Event) -> Difference | bool:
         self._set_clock(event.seq)
         if isinstance(event, ev.Decided):
-            results = self._recording.results[event.call]
-            while results and results[0].seq < event.seq:
-                results.popleft()
-        early = [gate for gate in self._waiting() if gate.call is None and self._due(gate)[1] > event.seq]
+            attempts = self._recording.attempts[event.call]
+            while attempts and attempts[0].outcome.seq < event.seq:
+                attempts.popleft()
         try:
             await self._stage.admit(event)
         except NotPending:
             pass  # The steps that follow show whether that matters.
         except SegueError as error:
             return Difference(event.seq, f"the input ({event.kind}) is taken in", f"it is refused: {error}")
-        for gate in early:  # The stored call was made after this input, and so it saw it.
-            if not gate.opened.done():
-                gate.opened.set_result(False)
         return True
 
     async def _pass(self, gate: _Gate) -> None:
         self._gates.append(gate)
-        if not await gate.opened:
-            raise Unanswered
+        await gate.opened
+
+    async def start(self, node: Node) -> None:
+        await self._pass(_Gate(node.frame_id, node if isinstance(node, Call) else None))
 
     async def tool(self, run: Run, call: Call, tool: Tool) -> ev.Settled:
-        await self._pass(_Gate(call.frame_id, call))
-        result = self._recording.results[self._courses.stored_id(call.id)].popleft()
+        await self._pass(_Gate(call.frame_id, call, "result"))
+        result = self._recording.attempts[self._courses.stored_id(call.id)].popleft().outcome
         if isinstance(result, ev.Paused):
             raise OutcomeUnknown(result.pause.reason)
         return replace(
@@ -169,7 +180,7 @@ class Replay:
 
     async def model(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
         summary = request.profile is None
-        await self._pass(_Gate(frame.frame_id, summary=summary))
+        await self._pass(_Gate(frame.frame_id, None, "summary" if summary else "reply"))
         if not self._recorded:
             try:
                 return await provider.reply(request)

@@ -2,19 +2,24 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from .._journal.hold import Hold
 from .._journal.salts import new_id
+from .._journal.writer import Writer
 from .._kernel import events as ev
+from .._kernel.budget import Meter
 from .._kernel.codec import decode
 from .._kernel.errors import NotPending
+from .._kernel.frames import Node
 from .._kernel.pauses import Pause
 from .._runtime import commands
 from .._runtime.core import Caller, Core
-from .._runtime.run.run import Leaves
+from .._runtime.run.run import Leaves, Run
 from .._runtime.setup import Address, OnBusy
+from .._runtime.steps import STEPS
 from .._runtime.verbs import fork
 from .._runtime.verbs.admit import DEADLINE, admit, expire
 from .._runtime.verbs.drive import Driver
@@ -25,8 +30,34 @@ _SPINS = 50
 _POLL_SECONDS = 0.002
 
 
+class Gates(Leaves, Protocol):
+    async def start(self, node: Node) -> None:
+        """Wait until this frame's model call, or this tool call, may start."""
+
+
+class _Run(Run):
+    """The record says when a leaf starts, in place of the limit on concurrency."""
+
+    leaves: Gates
+
+    def enter(self, meters: tuple[Meter, ...]) -> bool:
+        return False
+
+    async def queue(self, meters: tuple[Meter, ...]) -> None:
+        task = asyncio.current_task()
+        await self.leaves.start(next(node for node, worker in self.busy.items() if worker.task is task))
+
+    def leave(self, meters: tuple[Meter, ...]) -> None:
+        pass
+
+
 class _Driver(Driver):
     leader: "asyncio.Task[None] | None" = None
+
+    def __init__(self, core: Core, hold: Hold, writer: Writer, gates: Gates) -> None:
+        super().__init__(core, hold, writer)
+        self.run = _Run(core, writer, STEPS)
+        self.run.leaves = gates
 
     async def go_on(self) -> None:
         self._moves = True
@@ -38,7 +69,7 @@ class _Driver(Driver):
             self.leader = asyncio.create_task(self.drive(None))
 
     def rests(self, gated: int) -> bool:
-        """Whether every step that is under way waits at a gate, or for a place behind those that do."""
+        """Whether every step that is under way waits at a gate."""
         run, leader = self.run, self.leader
         assert leader is not None
         if leader.done():
@@ -48,15 +79,14 @@ class _Driver(Driver):
                 return False
         asleep = run._sleeper is not None and not run._sleeper.done()
         works = any(worker.task is leader for worker in run.busy.values())
-        queued = sum(not admitted.done() for _, admitted in run._waiting)
-        return (leader.done() or asleep or works) and len(run.busy) == gated + queued
+        return (leader.done() or asleep or works) and len(run.busy) == gated
 
 
 class Stage:
     """`live_ids` gives, for each stored call that was made again, its id here."""
 
-    def __init__(self, core: Core, recording: Recording, leaves: Leaves, live_ids: Mapping[str, str]) -> None:
-        self._core, self._opened, self._leaves, self._live_ids = core, recording.opened, leaves, live_ids
+    def __init__(self, core: Core, recording: Recording, gates: Gates, live_ids: Mapping[str, str]) -> None:
+        self._core, self._opened, self._gates, self._live_ids = core, recording.opened, gates, live_ids
         # A fork is played as its source was, under a spare id, and then forked again.
         self._ids = [recording.id, *(new_id() for event in recording.events if isinstance(event, ev.Forked))]
         self._driver: _Driver | None = None
@@ -148,8 +178,7 @@ class Stage:
     async def _hold(self) -> _Driver:
         hold = Hold(self._core.journals, self._ids[-1])
         await hold.queue(wait=False)
-        self._driver = _Driver(self._core, hold, await hold.write())
-        self._driver.run.leaves = self._leaves
+        self._driver = _Driver(self._core, hold, await hold.write(), self._gates)
         return self._driver
 
     async def _leave(self) -> None:
