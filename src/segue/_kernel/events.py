@@ -604,6 +604,8 @@ class Moved(Joined, kw_only=True):
     budget: Budget | None = None
     sticky: bool = True
     shows: str = "dialogue"
+    quiet: bool = False
+    """A router made this return, and has nothing to tell. Only the caller reads of it."""
 
     @property
     def text(self) -> str:

@@ -35,12 +35,14 @@ class Opaque(Struct, frozen=True, gc=False):
     data: Any
 
 
-class Return(Struct, frozen=True, gc=False):
+class Return(Struct, frozen=True, omit_defaults=True, gc=False):
     """How a detour ended, and how much of it the caller is shown."""
 
     agent: str
     status: str
     shows: str
+    quiet: bool = False
+    """Nobody but the caller is shown it."""
 
 
 class Edit(Struct, frozen=True, tag="edit", gc=False):

@@ -113,7 +113,7 @@ def moved(state: State, event: ev.Moved) -> None:
         frame.data = written(frame.data, event.writes.get("", ()))
     if event.status:
         depth = max(i for i, seat in enumerate(frame.stack[:-1]) if seat.agent == event.to)
-        unwind(frame, depth + 1, event.status, event.content)
+        unwind(frame, depth + 1, event.status, event.content, quiet=event.quiet)
         if event.notice:
             frame.history.append(Message("user", event.notice, kind="note", to=event.to))
         return
@@ -150,13 +150,15 @@ def _above(sender: Seat, to: str) -> tuple[Call, ...]:
     return tuple(takewhile(lambda edge: edge.seat.agent != to, edges))
 
 
-def unwind(frame: Frame, keep: int, status: str, summary: Content, setback: Setback | None = None) -> None:
+def unwind(
+    frame: Frame, keep: int, status: str, summary: Content, setback: Setback | None = None, quiet: bool = False
+) -> None:
     """Pop seats until `keep` are left, and give each open detour its result."""
     agent = frame.stack[-1].agent
     while len(frame.stack) > keep:
         call = frame.stack.pop().back
         assert call is not None
-        back = Return(agent, status, call.shows)
+        back = Return(agent, status, call.shows, quiet)
         frame.history.append(
             Message(
                 "tool", summary, call.seat.agent, "", (), call.id, call.name, status == "failed",

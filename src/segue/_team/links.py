@@ -1,5 +1,6 @@
 """An edge, compiled: the tool that a model sees, and what its arguments mean."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, Literal, cast
@@ -20,22 +21,32 @@ from .signatures import Arguments, Signature, check_callback
 from .tools import Question, Tool
 
 RETURN = "complete_or_escalate"
+TURNED_AWAY = "The user has turned to something else."
+"""The summary of a return that a router makes."""
 _PREFIXES = {"handoff": "transfer_to_", "detour": "refer_to_", "delegate": "ask_"}
 _PURPOSES = {
-    "handoff": "Hand the conversation to {}, who answers the user from now on.",
+    "handoff": "Hand the conversation over to {}.",
     "detour": "Put the user through to {}, who comes back to you when done.",
     "delegate": "Have {} do a task and report to you. The user does not see it.",
 }
+_SEES_NOTHING = "It sees nothing but your request."
+_MOST_COLLEAGUES, _LONGEST_TOPIC = 8, 100
 _VIEW_MAKERS: tuple[object, ...] = (views.last, views.summary)
 _RETURNS = {"handoff": ("",), "detour": ("dialogue", "result", "transcript"), "delegate": ("result", "transcript")}
 
 
+def _untitled(schema: dict[str, Any]) -> None:
+    """A title only repeats its field's name, and is paid for with every edge of every request."""
+    for field in schema["properties"].values():
+        field.pop("title", None)
+
+
 class _Payload(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=True, json_schema_extra=_untitled)
 
 
 class Transfer(_Payload):
-    reason: str = Field("", description="Why, in a few words.")
+    reason: str = Field(default_factory=str, description="What the user wants, with the details given so far.")
 
     @field_validator("reason", mode="before")
     @classmethod
@@ -48,8 +59,8 @@ class Task(_Payload):
 
 
 class Completion(_Payload):
-    status: Literal["complete", "escalate"]
-    summary: str = Field("", description="What was done, or what the user now wants.")
+    status: Literal["escalate", "complete"]
+    summary: str = Field(default_factory=str, description="What was done, or what the user now wants.")
 
 
 @cache
@@ -138,7 +149,8 @@ class Link:
 
     @cached_property
     def _spec(self) -> ToolSpec:
-        purpose = f"{_PURPOSES[self.kind].format(self.target)} {self.to.description}".strip()
+        alone = _SEES_NOTHING if self.kind == "delegate" and self.edge.view is None and not self.edge.remember else ""
+        purpose = " ".join(filter(None, (_PURPOSES[self.kind].format(self.target), alone, self.to.description)))
         if self.edge.background:
             purpose += " It works in the background while you go on, and its output comes to you later."
         profile = profile_of(self.to)
@@ -241,11 +253,14 @@ class WayBack:
     approvers = 1
     special = False
 
-    def __init__(self, leads_to: tuple[Profile, ...] = ()) -> None:
+    def __init__(self, leads_to: tuple[Profile, ...] = (), colleagues: Sequence[Profile] = ()) -> None:
+        """`colleagues` are those whom the caller can always reach. Not told of them, a model tries their jobs."""
         self._arguments = arguments_of(Completion)
+        topics = [(each.description or each.name)[:_LONGEST_TOPIC].rstrip(".") for each in colleagues]
+        others = f"Colleagues: {'; '.join(topics)}. " if 0 < len(topics) <= _MOST_COLLEAGUES else ""
         purpose = (
-            "Give the conversation back to the agent that sent the user to you. Use status 'complete' when your task "
-            "is done, and 'escalate' when the user wants something that you cannot do."
+            f"{others}If the user wants something that is not your job, call this with status 'escalate', and a "
+            "colleague takes over. Use 'complete' when your own task is done."
         )
         self._spec = ToolSpec(RETURN, purpose, self._arguments.schema, "return", leads_to=leads_to)
 

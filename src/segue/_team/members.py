@@ -10,7 +10,7 @@ from typing import Any
 from .._kernel.codec import encode, repaired
 from .._kernel.errors import DefinitionError
 from .._kernel.messages import MOVES
-from ..models._protocol import Profile, Provider
+from ..models._protocol import Provider
 from .agents import Agent
 from .context import Context
 from .guards import Guard, Stage
@@ -154,11 +154,13 @@ class Member:
                 a for a in self.actions.values() if a.name not in hidden and (allowed is None or a.name in allowed)
             ]
             if caller is not None:
-                actions.append(WayBack((caller.profile, *caller.targets_besides(self.name))))
+                actions.append(caller.way_back_from(self.name))
             if len(self._offers) >= _MAX_OFFERS:
                 self._offers = {}
             offer = self._offers[key] = Offer([a for a in actions if not (moves_off and moves_floor(a))])
         return offer
 
-    def targets_besides(self, name: str) -> list[Profile]:
-        return [link._spec.leads_to[0] for link in self.links() if link.kind in MOVES and link.target != name]
+    def way_back_from(self, name: str) -> WayBack:
+        onward = [link for link in self.links() if link.kind in MOVES and link.target != name]
+        always = [link._spec.leads_to[0] for link in onward if link.edge.when is None]
+        return WayBack((self.profile, *(link._spec.leads_to[0] for link in onward)), always)

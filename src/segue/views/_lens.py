@@ -41,7 +41,8 @@ def relay(message: Message, traffic: bool = True) -> str:
     if message.question is not None:
         return "\n".join(map(relay, spoken([message])))
     if message.back is not None:
-        return fence(message.back.agent, f"returned to {author}: {message.back.status}", text)
+        back = message.back
+        return "" if back.quiet else fence(back.agent, f"returned to {author}: {back.status}", text)
     if not traffic or message.kind == "move":
         return ""
     return fence(author, f"{'error from' if message.error else 'result of'} {message.tool}", text)

@@ -7,7 +7,7 @@ from ..._kernel.frames import Call, Frame
 from ..._kernel.moves import did_work, results
 from ..._kernel.rules import too_deep
 from ..._team.context import Context
-from ..._team.links import Action, Link
+from ..._team.links import TURNED_AWAY, Action, Link
 from ...views import _choose as views
 from ..effects.edges import announce, choose, notice
 from ..effects.merge import add_note, merge
@@ -185,10 +185,13 @@ async def _load(run: Run, frame: Frame, call: Call, action: Action, event: ev.Mo
     payload = action._arguments.parse(call.arguments)
     if not isinstance(action, Link):
         event.status, event.content = payload.status, payload.summary
+        event.quiet = frame.routing and payload.summary == TURNED_AWAY
         return
     edge = action.edge
     event.content = action.shown(payload)
     if not event.status:
+        if frame.routing and _repeats_user(run, frame, action, event.text):
+            event.content = ""
         event.allowed, event.budget, event.sticky = action.allowed(payload), edge.budget, edge.sticky
         event.shows = edge.returns or event.shows
         if edge.view is not None and edge.view is not views.full:
@@ -198,6 +201,12 @@ async def _load(run: Run, frame: Frame, call: Call, action: Action, event: ev.Mo
             event.summarize = edge.view.keep if isinstance(edge.view, views.Summary) else None
     if edge.on_transfer is not None and (writes := await announce(run, action, payload, _context(run, call, data))):
         event.writes[""] = writes
+
+
+def _repeats_user(run: Run, frame: Frame, link: Link, request: str) -> bool:
+    """Whether a router's request is only the user's message, which the receiving model is about to read anyway."""
+    reads_it = link.edge.view in (None, views.full, views.no_tools) and link.target in run.team.members
+    return reads_it and request == frame.history[frame.inputs[-1]].text
 
 
 def _context(run: Run, call: Call, data: dict[str, object]) -> Context:

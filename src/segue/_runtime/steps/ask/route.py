@@ -8,7 +8,7 @@ from ...._kernel.errors import DefinitionError
 from ...._kernel.frames import Frame
 from ...._kernel.writes import Data, Draft
 from ...._team.edges import Edge
-from ...._team.links import Action, Link, Task
+from ...._team.links import TURNED_AWAY, Action, Link, Task
 from ...._team.members import Member, Offer
 from ...._team.names import did_you_mean
 from ...._team.routing import Route, Routing
@@ -72,5 +72,5 @@ def _move(name: str, offer: Offer, member: Member, by: str) -> Action | None:
 
 def _default_arguments(action: Action, text: str) -> Data:
     if not isinstance(action, Link):
-        return {"status": "escalate", "summary": "The user has turned to something else."}
+        return {"status": "escalate", "summary": TURNED_AWAY}
     return {"request": text} if action.payload is Task else {}
