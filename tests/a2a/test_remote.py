@@ -24,6 +24,7 @@ from segue import (
     TurnFailed,
     delegate,
     detour,
+    flow,
     handoff,
     retry,
     views,
@@ -236,6 +237,59 @@ async def test_a_send_whose_fate_is_unknown_is_a_doubt(far, outcome, text):
         far.instead = None
         turn = await chat.resolve(doubt.id, outcome, by="dana", result="booked" if outcome == "happened" else None)
         assert turn.text == f"desk: {text}"
+
+
+async def test_a_cancel_finds_a_task_whose_id_never_came(far):
+    far.instead = far.lose_reply
+    async with team(far.url) as runtime:
+        chat = runtime.conversation()
+        assert (await chat.send("far ask")).pending[0].kind == "in_doubt"
+        await chat.cancel()
+        assert far.cancelled == [far.messages[0].task_id]
+
+
+async def test_a_person_who_takes_over_stops_its_task(far):
+    async with team(far.url, handoff) as runtime:
+        chat = runtime.conversation()
+        await chat.send("far ask")
+        await chat.take(by="olga")
+        await chat.send("between us")
+        assert far.cancelled == [far.messages[0].task_id] and far.heard == ["far ask"]
+
+
+async def test_a_flow_calls_it_and_the_loser_of_a_race_is_cancelled(far):
+    target = remote(far.url, name="far")
+
+    async def quick() -> str:
+        await reached(far)
+        await following(chat)
+        return "quick"
+
+    @flow(uses=[target, quick])
+    async def race(ctx, request):
+        await ctx.first(ctx.call(target, "wait"), ctx.call(quick))
+        return await ctx.call(target, request)
+
+    async with Runtime(race, budget=Budget(usd=1)) as runtime:
+        chat = runtime.conversation()
+        assert (await chat.send("book")).text == "did book"
+        assert far.cancelled == [far.messages[0].task_id]
+
+
+@pytest.mark.parametrize("edge", [detour, delegate])
+async def test_the_caller_is_given_the_files_of_an_answer(edge):
+    def model(request):
+        last = request.messages[-1]
+        if last.role == "user":
+            return call(TOOLS[edge], request="sign")
+        return repr([part.data for part in last.parts if isinstance(part, File)])
+
+    async with plain() as far:
+        options = {"returns": "transcript"} if edge is detour else {}
+        root = Agent("desk", tools=[edge(remote(far.url, name="far"), view=views.no_tools, **options)])
+        async with Runtime(root, model=FunctionModel(model)) as runtime:
+            turn = await runtime.conversation().send(["here", File(b"%PDF", "application/pdf", "a.pdf")])
+            assert turn.text == "[b'%PDF']"
 
 
 async def test_a_refusal_is_a_failure_and_no_doubt(far):

@@ -20,7 +20,7 @@ class Plain(AgentExecutor):
     def __init__(self, streaming=True, binding="JSONRPC"):
         self.messages, self.cancelled, self.headers = [], [], []
         self.go, self.store = asyncio.Event(), InMemoryTaskStore()
-        self.instead: Response | None = None
+        self.instead = None
         """What a POST gets in place of the agent's own reply."""
         self.card = wire.AgentCard(
             name="plain",
@@ -45,6 +45,16 @@ class Plain(AgentExecutor):
             self.headers.append(dict(scope["headers"]))
         serve = self.instead if self.instead and scope.get("method") == "POST" else self._app
         await serve(scope, receive, send)
+
+    async def lose_reply(self, scope, receive, send):
+        """For `instead`: the agent gets the next message, and its sender a gateway's error."""
+
+        async def drop(message):
+            pass
+
+        self.instead = None
+        await self._app(scope, receive, drop)
+        await Response(status_code=502)(scope, receive, send)
 
     async def execute(self, context, event_queue):
         message = context.message

@@ -108,6 +108,8 @@ class Peer:
     async def _check_response(self, response: httpx.Response) -> None:
         if response.headers.get("content-encoding", "identity") != "identity":  # Its true size could be any.
             raise Refused("its response is compressed, which was not asked for")
+        if response.status_code == 303 and response.request.method == "POST":  # It may have been acted on.
+            raise Refused("it answers with a redirect")
         response.stream = _Capped(response.stream)
 
     def _http(self) -> httpx.AsyncClient:

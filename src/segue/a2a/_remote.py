@@ -141,6 +141,10 @@ class _Proxy:
         try:
             if last.role == "tool" and last.tool in (SEND, RECEIVE) and not last.error:
                 standing = Standing.read(last.text)
+                if RETURN in offered and (
+                    names := [p.name or p.media_type for p in last.parts if isinstance(p, Media)]
+                ):
+                    standing.text += f"\n[With these files: {', '.join(names)}]"
                 if standing.state != "idle":
                     return await self._go_on(standing, RETURN in offered, request.on_text)
             elif last.role == "tool" and last.tool == RECEIVE:  # The task is done, and must not be sent again.
