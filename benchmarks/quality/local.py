@@ -11,13 +11,16 @@ from contextlib import contextmanager, suppress
 from benchmarks.peers.environments import Failed
 from benchmarks.peers.workloads import ROOT
 
+from .desk import SPECIALISTS
+
 MODEL = "granite-4.0-350m"
 _CONTEXT = 3072
 
 
 @contextmanager
-def llama_server(slots: int):
-    """Yields the server's address."""
+def llama_server(concurrency: int):
+    """Yields the server's address. Each agent of each request gets a slot, which keeps its prompt cached."""
+    slots = concurrency * (len(SPECIALISTS) + 1)
     if (program := shutil.which("llama-server")) is None:
         raise Failed("llama-server is not on PATH. Install llama.cpp, or name another model with --url and --model.")
     model = runpy.run_path(str(ROOT / "scripts" / "llama_model.py"))["build"]()

@@ -134,8 +134,7 @@ class Replay:
             answers.popleft()
         if gate.kind == "summary" and not (answers and answers[0].asked.summary):
             return 0, 0
-        start, end = (answers[0].asked.seq, answers[0].events[0].seq) if answers else (math.inf, math.inf)
-        return min(start, soonest), end
+        return (min(answers[0].asked.seq, soonest), answers[0].events[0].seq) if answers else (soonest, math.inf)
 
     def _doing(self, lane: str) -> str:
         for gate in self._waiting():
