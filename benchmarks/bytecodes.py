@@ -14,6 +14,14 @@ from .peers.runtimes import segue
 from .peers.script import REQUEST, Script
 
 WARM_UP = 20
+AREAS = {
+    "Encoding, chaining and storing events": ("/_journal/", "/_stores/", "/_kernel/chain", "/_kernel/codec"),
+    "Folding events, and deciding the next step": ("/_kernel/",),
+    "Rendering history for the model": ("/views/",),
+    "The scripted model and tool": ("/testing/", "/benchmarks/"),
+    "asyncio": ("/asyncio/",),
+    "Verbs and steps: the mailbox, budgets, argument checks, scheduling": ("",),
+}
 
 
 async def count(ask) -> Counter:
@@ -40,6 +48,12 @@ async def main(listed: int = 0) -> None:
     for workload in (segue.handoff, segue.fanout):
         counts = await count(workload(Script()))
         print(f"{workload.__name__}: {counts.total():,}")
+        areas = Counter()
+        for code, instructions in counts.items():
+            area = next(name for name, paths in AREAS.items() if any(path in code.co_filename for path in paths))
+            areas[area] += instructions
+        for name, instructions in areas.most_common():
+            print(f"  {instructions / counts.total():7.0%}  {name}")
         for code, instructions in counts.most_common(listed):
             print(f"  {instructions:7,}  {Path(code.co_filename).name}  {code.co_qualname}")
 

@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when that command is run."""
 
 import codecs
+import gc
 import logging
 import os
 import shutil
@@ -80,6 +81,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="segue")
+    # With thousands of conversations under way, the collector's default pace takes half of the CPU.
+    gc.set_threshold(20_000)
     debug = bool(os.environ.get("SEGUE_DEBUG"))
     if not debug:
         logging.lastResort = _Brief(logging.WARNING)
