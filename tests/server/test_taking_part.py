@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 
-from segue import DefinitionError
+from segue import Agent, DefinitionError, Runtime, tool
 from segue.server import Caller, create_app
+from segue.testing import Script, call
 from tests.server import helpdesk
 from tests.server.harness import by_name, frames, serving
 from tests.server.helpdesk import lingering, scouting
@@ -198,6 +200,16 @@ async def test_without_self_approval_nobody_reviews_their_own_conversation(runti
         refused = await own.post(f"{chat}/pauses/{pause}/approve")
         assert (refused.status, "another reviewer" in refused.message) == (403, True)
         assert len((await client.as_("eve").post(f"{chat}/pauses/{pause}/approve")).ok["pending"]) == 2
+
+
+async def test_an_approval_that_comes_too_late_is_not_acknowledged(monkeypatch):
+    monkeypatch.setattr("segue.server._upkeep.Upkeep._keep", lambda self: asyncio.sleep(0))
+    pay = tool(lambda: "paid", name="pay", description="Pay.", approval=True, deadline=60)
+    runtime = Runtime(Agent("desk", tools=[pay]), model=Script(desk=[call("pay"), "Too late."]))
+    async with serving(create_app(runtime)) as client:
+        _, pause = await client.paused("Pay")
+        monkeypatch.setattr("segue._clock.now", lambda: time.time() + 61)
+        assert (await client.post(f"{pause}/approve?wait=false")).status == 409
 
 
 def test_rights_that_cannot_work_are_refused(runtime):

@@ -173,7 +173,7 @@ class Desk:
 
     def _acknowledge(self, caller: Caller) -> None:
         caller.acknowledged, caller.nonce = True, self.state.nonce
-        if caller.on_stored is not None:
+        if caller.on_stored is not None and caller.error is None:
             caller.on_stored()
         if not caller.leads and any(each.seq == caller.seq > self.state.root.steered for each in self.state.inbox):
             self._unfollow(caller)  # Its stream goes on when its own turn begins.
