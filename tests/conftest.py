@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from segue import MissingExtra
 from tests.support.clock import clock  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -32,6 +33,9 @@ def data():
 def pytest_runtest_makereport(item, call):
     """With SEGUE_TEST_COMPLETE, as in CI, a test that lacks a service or a program fails instead of skipping."""
     report = yield
+    if call.excinfo and call.excinfo.errisinstance(MissingExtra):  # Not every extra installs on the newest Python.
+        reason = str(call.excinfo.value).splitlines()[0]
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1], reason)
     if report.skipped and os.environ.get("SEGUE_TEST_COMPLETE") and "public test data" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"this test may not be skipped here: {report.longrepr}"
     return report
