@@ -35,6 +35,7 @@ from ._runtime.turn import Turn
 from ._team.agents import Agent, Flow, Person, flow
 from ._team.context import Context
 from ._team.edges import Brief, Edge, ask_human, delegate, detour, handoff, retry, take_back
+from ._team.middleware import Middleware
 from ._team.router import Router
 from ._team.routing import Route, Routing
 from ._team.tools import BreakLoop, Exit, Tool, ask_user, tool
@@ -63,6 +64,7 @@ __all__ = [
     "InvalidInput",
     "Line",
     "Message",
+    "Middleware",
     "MissingExtra",
     "Model",
     "ModelError",

@@ -41,7 +41,7 @@ class Dynamic(Agent):
 
 
 REFUSED = {
-    "hooks": {"hooks": agents.AgentHooks()},
+    "hooks": worker(hooks=agents.RunHooks()),
     "prompt": {"prompt": {"id": "p"}},
     "the tool ImageGenerationTool": {"tools": [agents.ImageGenerationTool({"type": "image_generation"})]},
     "the tool ShellTool": {"tools": [agents.ShellTool(executor=print)]},
@@ -90,8 +90,8 @@ def test_what_cannot_be_carried_over_is_named(what):
 
 
 def test_one_error_has_every_refusal_and_an_unused_new_field_is_none():
-    with pytest.raises(DefinitionError, match=r"(?s)agent 'B': prompt .*agent 'A': hooks "):
-        adopt(Agent("A", hooks=agents.AgentHooks(), handoffs=[Agent("B", prompt={"id": "p"})]))
+    with pytest.raises(DefinitionError, match=r"(?s)agent 'B': prompt .*agent 'A': the model "):
+        adopt(Agent("A", model="unknown/x", handoffs=[Agent("B", prompt={"id": "p"})]))
     with pytest.raises(DefinitionError, match=r"takes an agents\.Agent"):
         adopt(segue.Agent("A"))
     assert adopt(newer(Agent, "A")).name == "A"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from segue import Agent, Person, Runtime, detour, tool
+from segue import Agent, Compaction, Middleware, Person, Runtime, detour, tool
 from segue._kernel.chain import FORMAT
 from segue._stores import open_store
 from segue._stores.copy import copy
@@ -129,7 +129,19 @@ async def inbox(store):
         await team.conversation("loaded").load([{"role": "user", "content": "Hello"}], by="job")
 
 
-LATER = {"inbox": inbox, "replies": replies}
+async def middleware(store):
+    class Brief(Middleware):
+        async def model(self, request, ctx, proceed):
+            request.instructions += " Be brief."
+            return await proceed(request)
+
+    script = {"desk": [call("archive"), "It is filed."]}
+    await converse(
+        store, "middleware", script, "File this", middleware=[Brief()], compaction=Compaction(result_chars=2)
+    )
+
+
+LATER = {"middleware": middleware, "inbox": inbox, "replies": replies}
 
 
 async def reading(store):

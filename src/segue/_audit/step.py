@@ -19,11 +19,18 @@ from .._kernel.codec import decode
 from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.frames import State
 from .._kernel.messages import Message
+from .._kernel.selection import Window, picked
 from .._kernel.writes import Data, Write, diff
 from .._stores.protocol import Store
 from ..views._lens import read
 from .spans import words
 from .trace import compact
+
+_PAGE = 256
+_MIDDLEWARE = {
+    "changed": "Middleware changed this request. It is shown as it was sent.",
+    "answered": "This request went to middleware, which sent it to no model.",
+}
 
 
 class Given(Struct):
@@ -38,6 +45,8 @@ class Given(Struct):
     messages: list[Message]
     summary: bool = False
     """The call was for a summary. The model read the older of `messages`, or a part of them, as one transcript."""
+    middleware: str = ""
+    """`changed` if middleware changed the request, which is shown as it was sent. `answered` if it sent none."""
 
 
 class Step(Struct):
@@ -66,6 +75,19 @@ async def journal(store: Store, id: str, limit: int | None = None) -> Sequence[R
 
 
 async def step_at(store: Store, id: str, seq: int) -> Step:
+    step = await _unamended(store, id, seq)
+    event = step.event
+    if isinstance(event, ev.Asked) and event.middleware and step.given is not None:
+        _amend(step.given, await _sending(store, id, event))
+    elif isinstance(event, ev.Intercepted) and event.sends:
+        earlier = (decode(record) for record in reversed(await journal(store, id, seq)) if record.kind == "asked")
+        step.given = (await _unamended(store, id, next(e.seq for e in earlier if e.frame == event.frame))).given
+        assert step.given is not None
+        _amend(step.given, event)
+    return step
+
+
+async def _unamended(store: Store, id: str, seq: int) -> Step:
     head = await store.head(id)
     if head and not (type(seq) is int and 1 <= seq <= head):
         raise InvalidInput(f"{seq!r} is not an event of {id!r}. Give a number from 1 to {head}.")
@@ -77,6 +99,33 @@ async def step_at(store: Store, id: str, seq: int) -> Step:
         step.given.instructions = lost if instructions is None else instructions.decode(errors="replace")
         step.given.tools = _tools(tools)
     return step
+
+
+async def _sending(store: Store, id: str, asked: ev.Asked) -> ev.Intercepted | None:
+    """The first call that middleware made for `asked`."""
+    after = asked.seq
+    while records := await store.read(id, after, _PAGE):
+        for event in (decode(record) for record in records if record.kind in ("intercepted", "asked")):
+            if isinstance(event, ev.Intercepted) and event.sends and event.frame == asked.frame:
+                return event
+            if isinstance(event, ev.Asked) and event.frame == asked.frame:
+                return None
+        after = records[-1].seq
+    return None
+
+
+def _amend(given: Given, sent: ev.Intercepted | None) -> None:
+    if sent is None:
+        given.middleware, given.instructions, given.tools, given.messages = "answered", "", [], []
+    elif sent.what == "changed":
+        given.middleware, given.tool_choice = "changed", sent.choice or given.tool_choice
+        given.instructions = given.instructions if sent.instructions is None else sent.instructions
+        given.tools = given.tools if sent.tools is None else sent.tools
+        given.messages = as_sent(given.messages, sent)
+
+
+def as_sent(messages: list[Message], sent: ev.Intercepted) -> list[Message]:
+    return messages if sent.selection is None else picked(sent.selection, Window(), messages)
 
 
 def _tools(blob: bytes | None) -> list[dict[str, Any]]:
@@ -129,6 +178,8 @@ def as_sections(step: Step) -> list[tuple[str, str]]:
             ("instructions", given.instructions or "(none)"),
             (f"tools (choice: {given.tool_choice})", "\n".join(offered) or "(none)"),
         ]
+        if given.middleware:
+            sections.insert(1, ("middleware", _MIDDLEWARE[given.middleware]))
         if given.summary:
             sections.append(("summary", "The model read the older of these messages, as one transcript."))
         for message in given.messages:

@@ -29,6 +29,10 @@ class Follower(ABC):
     async def _flush(self) -> None:
         """Called when a runtime that used it closes. It may be used again afterwards."""
 
+    def _caller(self) -> str:
+        """The span that is current where a message is being sent, as a `traceparent`."""
+        return ""
+
 
 Observer = Callable[[AnyEvent], Any] | Follower
 
@@ -40,6 +44,7 @@ class Observers:
         if not all(callable(observer) or isinstance(observer, Follower) for observer in observers):
             raise DefinitionError("observers= takes a list of functions, each of which takes an event.")
         self.all: list[tuple[Observer, deque[Awaitable[Any]]]] = [(observer, deque()) for observer in observers]
+        self.tracer = next((observer for observer in observers if isinstance(observer, Follower)), None)
         self._store = store
         self._spawn = spawn
 

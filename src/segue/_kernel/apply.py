@@ -21,6 +21,9 @@ from .rules import is_for_user
 from .selection import Window, selected
 from .writes import written
 
+MAX_FREE = 500
+"""Replies without a model call that one turn gets beside its budget. A loop of cached replies must end too."""
+
 
 def apply(state: State, event: ev.Event) -> None:
     at = event.at
@@ -78,6 +81,22 @@ def _asked(state: State, event: ev.Asked) -> None:
     if (event.instructions or event.tools) and not event.summary:
         instructions, tools = state.prompts.get(agent, ("", ""))
         state.prompts[agent] = (event.instructions or instructions, event.tools or tools)
+
+
+def _intercepted(state: State, event: ev.Intercepted) -> None:
+    """`Asked` has counted one model call. Middleware may make more, or none."""
+    if event.call or not (event.again or event.what == "answered"):
+        return
+    frame = state.frames[event.frame]
+    turns, more = frame.meters[0], 1 if event.again else -1
+    turns.usage.setdefault(frame.stack[-1].agent, Tally()).model_calls += more
+    turns.free += not event.again
+    for meter in frame.meters if event.again or turns.free <= MAX_FREE else ():
+        meter.model_calls += more
+
+
+def _limited(state: State, event: ev.Limited) -> None:
+    state.result_chars = event.result_chars
 
 
 def _replied(state: State, event: ev.Replied) -> None:
@@ -425,6 +444,8 @@ _TRANSITIONS: dict[type[ev.Event], Callable[[State, Any], object]] = {
     ev.Routed: _routed,
     ev.Guarded: _guarded,
     ev.Asked: _asked,
+    ev.Intercepted: _intercepted,
+    ev.Limited: _limited,
     ev.Replied: _replied,
     ev.Summarized: _summarized,
     ev.Withheld: _withheld,

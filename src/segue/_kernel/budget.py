@@ -92,6 +92,8 @@ class Meter(Struct, eq=False):
     spent: str = ""
     refused: int = 0
     """How many steps of flows have failed since it was spent."""
+    free: int = 0
+    """How many replies middleware gave with no call."""
     usage: dict[str, Tally] = {}
     """By agent. Only a turn's own meter keeps it."""
 

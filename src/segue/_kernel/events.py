@@ -134,6 +134,8 @@ class Received(Event):
     """It joins the running turn, with any messages that wait before it."""
     spared: bool = False
     """It came after a cancel that was still being carried out, and is not part of what was cancelled."""
+    trace: str = ""
+    """The sender's own span, as a W3C `traceparent`, if the runtime traces."""
 
     @property
     def text(self) -> str:
@@ -344,6 +346,37 @@ class Asked(Event):
     """Something that the runtime tells the model first."""
     summary: bool = False
     """The call is for a summary, and `instructions` is what it was given."""
+    middleware: bool = False
+    """The request went to middleware. A model saw only what the `Intercepted` events that follow say."""
+
+
+class Intercepted(Event):
+    """What the middleware `by` did with a model call, or with the tool call `call`.
+
+    With `passed` and `changed`, it sent the latest request of this frame to the model, and the later fields hold what
+    differs. With `answered` it gave a reply or a result without a call, and with `replaced` another than the call gave.
+    """
+
+    by: str
+    what: Literal["passed", "changed", "answered", "replaced"]
+    call: str = ""
+    again: bool = False
+    """It is a further call for the same request."""
+    selection: Selection | None = None
+    """The messages, as ranges of the request's own and as new ones."""
+    instructions: str | None = None
+    tools: list[dict[str, Any]] | None = None
+    choice: str = ""
+
+    @property
+    def sends(self) -> bool:
+        return self.what in ("passed", "changed")
+
+
+class Limited(Event):
+    """From here on, a result of more than `result_chars` characters enters history cut short. With 0, none does."""
+
+    result_chars: int = 0
 
 
 class Replied(Event):
@@ -368,6 +401,8 @@ class Summarized(Event):
     kind: ClassVar[Literal["summarized"]]
     tokens: Tokens = Tokens()
     selection: Selection | None = None
+    model: str = ""
+    """The model that answered, where it is not the one that was asked."""
 
 
 class Withheld(Event):
@@ -685,7 +720,7 @@ Stored = (
     | Replied | Summarized | Called | Started | Delegated | Settled | Late | Paused | Decided | Joined | Moved
     | Finished | Failed | Climbed | Spent | Emitted | Withheld | Concluded | Extended | Delivered | Posted | Fired
     | Dropped | Imported | Heard | Seated | Taken | Said | Released | Endorsed | Steered | Deferred | Recalled
-    | Reported | Won
+    | Reported | Won | Intercepted | Limited
 )  # fmt: skip
 AnyEvent = Stored | Delta | Erased
 """For type checkers, which can narrow a union by its `kind` and cannot narrow a base class."""

@@ -10,10 +10,12 @@ The nodes are structs, which fill in their many defaults without running any Pyt
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import starmap
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec import field as fresh
+from msgspec.structs import astuple
 
 from .budget import Budget, Meter, Tally
 from .content import Content
@@ -57,6 +59,14 @@ class Outcome(Struct, frozen=True, gc=False):
     """It ends the detour on top of the stack, and not the frame."""
     finish: str = "stop"
     """Why the model stopped, where it is a reply."""
+
+
+def usage_of(by_agent: dict[str, Tally]) -> Usage:
+    rows = list(map(astuple, by_agent.values()))
+    sums: Iterator[Any] = map(sum, zip(*rows, strict=True))
+    total = Usage(*sums)
+    total.by_agent.update(zip(by_agent, starmap(Usage, rows), strict=True))
+    return total
 
 
 class Call(Struct, eq=False):
@@ -399,6 +409,9 @@ class State:
     timers: Mapping[str, Timer] = {}
     deferred: Mapping[Call, Call] = {}
     """The calls that wait for others."""
+    result_chars = 0
+    clipped: Mapping[str, tuple[str, str]] = {}
+    """By call, what history holds of a long result, and all of it."""
 
     def __init__(self) -> None:
         self.metadata: Data = {}

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from . import events as ev
 from . import wording
 from .budget import Meter
+from .clipping import clipped
 from .content import Content, followed_by, text_of
 from .frames import Call, Frame, Outcome, Seat, State
 from .grants import after
@@ -75,7 +76,7 @@ def joined(state: State, event: ev.Joined) -> Call | None:
             if message.question is not None:  # The asker's input guards have seen this answer, and no others have.
                 frame.inputs.append(len(frame.history))
                 frame.seen["guard", message.author, str(len(frame.history))] = None
-            frame.history.append(message)
+            frame.history.append(clipped(state, message) if state.result_chars else message)
         if did_work(batch):
             frame.moves.clear()
     elif edge is frame.call and event.ending:

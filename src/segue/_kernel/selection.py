@@ -33,10 +33,15 @@ class Window(Struct, eq=False):
 
 
 def selected(selection: Selection, window: Window, history: list[Message]) -> list[Message]:
+    messages = picked(selection, window, history)
+    return paired(without_results(messages) if selection.bare else messages)
+
+
+def picked(selection: Selection, window: Window, history: list[Message]) -> list[Message]:
     messages = window.shows(history) if selection.whole else []
     for pick in selection.picks:
         messages += history[pick[0] : pick[1]] if isinstance(pick, tuple) else [pick]
-    return paired(without_results(messages) if selection.bare else messages)
+    return messages
 
 
 def spoken(messages: list[Message]) -> list[Message]:

@@ -9,7 +9,7 @@ import contextvars
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -29,18 +29,26 @@ _starting = threading.Lock()
 
 
 def run(
-    agent: Agent[T] | Flow[T], text: Sendable, *, id: str | None = None, state: Any = None, **options: Any
+    agent: Agent[T] | Flow[T],
+    text: Sendable,
+    *,
+    id: str | None = None,
+    state: Any = None,
+    metadata: Mapping[str, Any] | None = None,
+    key: str | None = None,
+    **options: Any,
 ) -> Turn[T]:
     """Send one message and wait for its turn and its tasks. `options` are `Runtime`'s.
 
-    It also works where an event loop is running.
+    `id` and `metadata` are the conversation's, and `state` and `key` the message's. It also works where
+    an event loop is running.
     """
     runtime = Runtime(agent, **options)
 
     async def main() -> Turn:
         async with runtime:
-            chat = runtime.conversation(id)
-            turn = await chat.send(text, state=state)
+            chat = runtime.conversation(id, metadata=metadata)
+            turn = await chat.send(text, state=state, key=key)
             if turn.tasks or core_of(runtime).journals.holds:
                 later = await chat.wait()
                 said = [line.text for line in await chat.transcript(after=turn.seq) if line.role == "agent"]

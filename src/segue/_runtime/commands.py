@@ -17,6 +17,7 @@ class Send(Struct, tag=True):
     """The journal's length when the message came, if it was not stored at that moment."""
     by: str = ""
     on_busy: OnBusy = "queue"
+    trace: str = ""
 
 
 class Post(Struct, tag=True):

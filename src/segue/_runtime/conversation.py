@@ -63,6 +63,7 @@ class Conversation(Generic[Out]):
             None,
             "" if by is None else checked_name(by, "by"),
             self._core.setup.on_busy if on_busy is None else checked_on_busy(on_busy, InvalidInput),
+            tracer._caller() if (tracer := self._core.journals.observers.tracer) else "",
         )
 
     async def send(

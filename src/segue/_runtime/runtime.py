@@ -23,14 +23,17 @@ from .._stores import open_store
 from .._stores.common import Outage
 from .._stores.protocol import Query, Store, Summary
 from .._team.agents import Agent, Flow
+from .._team.choosing import ModelChoice
 from .._team.generics import Out
+from .._team.guards import Guard
 from .._team.inputs import checked_data, checked_name
+from .._team.middleware import Middleware
 from .._team.team import Team
 from .._team.tools import frozen
-from ..models._model import ModelLike
 from .commands import Resume
 from .conversation import Conversation
 from .core import Caller, Core, Engine
+from .effects.chain import Chain
 from .engine import Local
 from .setup import Address, Compaction, OnBusy, Setup, check_factory, checked_on_busy, final_names
 from .turn import Turn
@@ -67,7 +70,7 @@ class Runtime(Generic[Out]):
         self,
         root: Agent[Out] | Flow[Out] | None = None,
         *,
-        model: ModelLike | None = None,
+        model: ModelChoice | None = None,
         store: str | os.PathLike[str] | Store | None = None,
         agents: Sequence[Agent | Flow] = (),
         budget: Budget | None = None,
@@ -80,17 +83,19 @@ class Runtime(Generic[Out]):
         chain_key: str | bytes | None = None,
         keyed_only: bool = False,
         engine: Engine | None = None,
+        middleware: Sequence[Middleware] = (),
+        guards: Sequence[Guard] = (),
     ) -> None:
         options = {name: value for name, value in locals().items() if name != "self"}
-        team = Team(root, frozen(agents), model)
         budget, reducers, compaction = overlay(DEFAULT_BUDGET, budget), dict(reducers or {}), compaction or Compaction()
+        if not isinstance(compaction, Compaction):
+            raise DefinitionError("compaction= takes a Compaction, such as Compaction(tokens=50_000).")
+        team = Team(root, frozen(agents), model, frozen(guards), frozen(middleware), compaction.result_chars or 0)
         team.check_priced(budget)
         if is_factory := inspect.isroutine(deps) or isinstance(deps, partial):
             check_factory(deps)
         if not all(callable(fn) and not inspect.iscoroutinefunction(fn) for fn in reducers.values()):
             raise DefinitionError("reducers= maps each key of the state to a function, which must not be async.")
-        if not isinstance(compaction, Compaction):
-            raise DefinitionError("compaction= takes a Compaction, such as Compaction(tokens=50_000).")
         if engine is not None and (isinstance(engine, type) or not hasattr(engine, "submit")):
             raise DefinitionError("engine= takes an engine, such as Temporal('localhost:7233') from segue.cluster.")
         key = os.environ.get("SEGUE_CHAIN_KEY") if chain_key is None else chain_key
@@ -98,7 +103,8 @@ class Runtime(Generic[Out]):
             raise DefinitionError("keyed_only=True needs a key. Set SEGUE_CHAIN_KEY, or chain_key=.")
         summarizer = None if compaction.model is None else team.provider(compaction.model)
         names, on_busy = final_names(dict(renamed or {}), team), checked_on_busy(on_busy, DefinitionError)
-        setup = Setup(team, budget, reducers, names, compaction, summarizer, on_busy, deps, is_factory)
+        leaves = Chain() if team.has_middleware else None
+        setup = Setup(team, budget, reducers, names, compaction, summarizer, on_busy, deps, is_factory, leaves)
         trust = Trust((key.encode() if isinstance(key, str) else key) or None, keyed_only)
         self._core = Core(setup, Journals(open_store(store), trust, frozen(observers)), engine or Local(), options)
         self._core.engine.check(self._core.store)

@@ -11,9 +11,9 @@ from .._kernel.budget import Budget
 from .._kernel.errors import DefinitionError
 from .._kernel.frames import State
 from .._kernel.writes import Data, copied
+from .._team.choosing import ModelChoice
 from .._team.signatures import awaited, takes_one
 from .._team.team import Team
-from ..models._model import ModelLike
 from ..models._protocol import Provider
 
 OnBusy = Literal["queue", "reject", "steer"]
@@ -39,12 +39,15 @@ class Compaction:
     _: KW_ONLY
     keep: int = 6
     """The latest messages, which stay as they are if they fit."""
-    model: ModelLike | None = None
+    model: ModelChoice | None = None
     """Who writes summaries. The default is the model of the agent that will read them."""
+    result_chars: int | None = None
+    """A longer result reaches the model as its start and a handle, with a tool to read or search the rest."""
 
     def __post_init__(self) -> None:
-        if not (self.tokens is None or (type(self.tokens) is int and self.tokens > 0)):
-            raise DefinitionError(f"Compaction(tokens={self.tokens!r}) must be a whole number above 0.")
+        for name, size in (("tokens", self.tokens), ("result_chars", self.result_chars)):
+            if not (size is None or (type(size) is int and size > 0)):
+                raise DefinitionError(f"Compaction({name}={size!r}) must be a whole number above 0.")
         if type(self.keep) is not int or self.keep < 0:
             raise DefinitionError(f"Compaction(keep={self.keep!r}) must be a whole number, 0 or more.")
 
@@ -102,6 +105,8 @@ class Setup:
     on_busy: OnBusy
     deps: Any
     deps_is_factory: bool
+    leaves: Any
+    """The chain of middleware, or None."""
 
     async def deps_for(self, address: Address, state: State) -> Any:
         if address.deps is not None or not self.deps_is_factory:

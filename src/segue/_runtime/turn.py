@@ -1,17 +1,14 @@
 """What a verb returns."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import starmap
 from typing import Any, Generic
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from .._journal.session import Session
-from .._kernel.budget import Tally
 from .._kernel.decide import can_move
 from .._kernel.events import Status
-from .._kernel.frames import State, TaskStatus, TurnState, Usage
+from .._kernel.frames import State, TaskStatus, TurnState, Usage, usage_of
 from .._kernel.messages import Citation
 from .._kernel.pauses import Pause
 from .._kernel.writes import Draft, copied
@@ -52,14 +49,6 @@ class Turn(Generic[Out]):
     """The sources that any agent's model cited in this turn, each once."""
 
 
-def _total(by_agent: dict[str, Tally]) -> Usage:
-    rows = list(map(astuple, by_agent.values()))
-    sums: Iterator[Any] = map(sum, zip(*rows, strict=True))
-    total = Usage(*sums)
-    total.by_agent.update(zip(by_agent, starmap(Usage, rows), strict=True))
-    return total
-
-
 def report(session: Session, setup: Setup, own: bool = False) -> Turn:
     """The current turn. For its `own` verb it has ended even if later messages are waiting."""
     state, team, renamed = session.state, setup.team, setup.renamed
@@ -77,7 +66,7 @@ def report(session: Session, setup: Setup, own: bool = False) -> Turn:
         stack += [claim.name] * (not claim.seated)
     return Turn(
         session.id, status, text, output, turn.said[:], stack[-1] if stack else "", stack,
-        _pending(state) if state.pauses else [], Draft(root.data), _total(turn.usage), reason,
+        _pending(state) if state.pauses else [], Draft(root.data), usage_of(turn.usage), reason,
         state.seq, session.hash.hex(), (claim.operator or None) if claim else None,
         _tasks(state) if root.listed else [], [*turn.citations],
     )  # fmt: skip

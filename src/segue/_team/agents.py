@@ -11,11 +11,13 @@ from pydantic import BaseModel
 
 from .._kernel.content import Content
 from .._kernel.errors import DefinitionError
-from ..models._model import ModelLike
+from .._kernel.events import Settled
+from .choosing import ModelChoice, Tune
 from .context import Context
 from .descriptions import read_docstring
 from .generics import Out
 from .guards import Guard
+from .middleware import Middleware
 from .routing import Routing
 from .signatures import Arguments, Signature, local_names
 from .tools import Tool, Toolset, frozen
@@ -41,13 +43,6 @@ def as_tool(item: Any) -> Any:
     return Tool(item) if callable(item) and not isinstance(item, (Tool, type)) else item
 
 
-@dataclass(frozen=True, slots=True)
-class Tuned:
-    """In place of an agent's model: the runtime's, with the settings that `apply` adds to it."""
-
-    apply: Callable[[ModelLike], ModelLike]
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Agent(Generic[Out]):
     """A model with instructions, tools and edges. It is checked when a `Runtime` is built."""
@@ -60,7 +55,7 @@ class Agent(Generic[Out]):
     """Its system prompt, or a function of the `Context` that gives one."""
     tools: Sequence["Callable[..., Any] | Edge | Flow | Toolset"] = ()
     """The functions, edges, flows and MCP servers that its model may call."""
-    model: ModelLike | Tuned | None = None
+    model: ModelChoice | None = None
     """A model's name, a `Model`, or a list of them to try in order. The default is the runtime's."""
     output: "type[Out] | OtherType | None" = None
     """A pydantic type for its answers. `T | str` lets it also talk."""
@@ -72,14 +67,18 @@ class Agent(Generic[Out]):
     """Checks on what goes into and comes out of it, from `segue.guards`."""
     skills: Sequence[str | PathLike[str]] = ()
     """Folders of instructions that its model can load when it needs them."""
-    _answer: Callable[[Context], Awaitable[Content | None]] | None = None
-    """Asked when a reply's calls have settled with no move. Text is then the agent's answer, with no model call."""
+    middleware: Sequence[Middleware] = ()
+    """Round this agent's model calls and tool calls, inside the runtime's."""
+    tune: Tune | None = None
+    """Takes whichever `Model` the agent gets, and returns it with the agent's own settings."""
+    conclude: Callable[[Sequence[Settled], Context], Content | Awaitable[Content | None] | None] | None = None
+    """Gets the results of a reply's calls, if none moved the floor. Text that it returns is the agent's answer."""
     _abandon: Callable[[Context], Awaitable[None]] | None = None
     """For an agent that runs elsewhere, and keeps its own history: tells it that its work is no longer wanted."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tools", tuple(map(as_tool, frozen(self.tools))))
-        for name in ("examples", "guards", "skills"):
+        for name in ("examples", "guards", "skills", "middleware"):
             object.__setattr__(self, name, frozen(getattr(self, name)))
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol
 
 from .._kernel.errors import InvalidInput
 from .._kernel.events import AnyEvent, Posted
-from .._kernel.frames import Node, State
+from .._kernel.frames import Node, State, Usage, usage_of
 from .._kernel.rules import MAX_NOTICES
 from .._kernel.writes import Data, Draft, Write, changes
 from .generics import Deps
@@ -24,6 +24,8 @@ class Surroundings(Protocol):
     def announce(self) -> Callable[[Node, str, Any], None]: ...
 
     def model_of(self, agent: str) -> str: ...
+
+    def payload_of(self, node: Node) -> Data | None: ...
 
     async def events(self) -> list[AnyEvent]: ...
 
@@ -75,6 +77,22 @@ class Context(Generic[Deps]):
     def model(self) -> str:
         """The name of this agent's model. In a flow's step, the runtime's default, if it has one."""
         return self._around.model_of(self.agent)
+
+    @property
+    def owner(self) -> str:
+        """Whose conversation this is, or empty."""
+        return self._around.state.owner
+
+    @property
+    def usage(self) -> Usage:
+        """What this turn has used so far."""
+        turn = self._around.state.turn
+        return usage_of(turn.usage if turn else {})
+
+    @property
+    def payload(self) -> Data | None:
+        """In a worker, the arguments that it was called with, as JSON and with their defaults."""
+        return self._around.payload_of(self._node)
 
     @property
     def metadata(self) -> Data:

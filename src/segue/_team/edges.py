@@ -90,8 +90,7 @@ class Edge:
     approvers: int = 1
     remember: bool = False
     background: bool = False
-    _words: Callable[[Any], str] | None = None
-    """Puts the payload into the words that the receiver reads, in place of its JSON."""
+    render: Callable[[Any], str] | None = None
 
     def __post_init__(self) -> None:
         rungs = [r if r in (retry, ask_human, take_back) else as_tool(r) for r in frozen(self.on_failure)]
@@ -109,6 +108,8 @@ class EdgeOptions(TypedDict, total=False):
     """What the model is told of that tool. The default is made from the target's description."""
     payload: Any
     """A pydantic type in place of the default arguments. The receiver is shown it."""
+    render: Callable[[Any], str]
+    """Puts the payload into the words that the receiver reads, in place of its JSON."""
     view: View
     """Which part of the history the receiver is shown, from `segue.views`."""
     when: Condition

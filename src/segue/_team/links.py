@@ -116,7 +116,7 @@ class Link:
             raise DefinitionError(f"{source}, which is a flow and cannot hold the floor. Use delegate().")
         if edge.returns not in _RETURNS[edge.kind]:
             raise DefinitionError(f"{source} with returns={edge.returns!r}. Use one of {_RETURNS[edge.kind]}.")
-        for option in ("view", "when", "on_transfer"):
+        for option in ("view", "when", "on_transfer", "render"):
             if not (getattr(edge, option) is None or callable(getattr(edge, option))):
                 raise DefinitionError(f"{source} with {option}={getattr(edge, option)!r}, which is not a function.")
         check_callback(edge.when, f"{source}: when=", "the context")
@@ -168,8 +168,8 @@ class Link:
 
     def shown(self, payload: Any) -> str:
         """A parsed payload as the receiver reads it."""
-        if self.edge._words is not None:
-            return self.edge._words(payload)
+        if self.edge.render is not None:
+            return str(self.edge.render(payload))
         if self.payload is Task:
             return str(payload.request)
         if self.payload is Transfer:
@@ -187,7 +187,9 @@ class Link:
         """This edge to a member that answers after a failure. The gate has been passed, and the callback has run."""
         edge = self.edge
         view = edge.view if edge.kind == "delegate" else None
-        plain = Edge("delegate", to, payload=self.payload, view=view, returns="result", budget=edge.budget)
+        plain = Edge(
+            "delegate", to, payload=self.payload, render=edge.render, view=view, returns="result", budget=edge.budget
+        )
         link = Link(replace(plain, queue=edge.queue), to, self.source)
         link.payload, link._arguments = self.payload, self._bare
         return link

@@ -7,11 +7,13 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
+from .._kernel.clipping import READER
 from .._kernel.codec import encode, repaired
 from .._kernel.errors import DefinitionError
 from .._kernel.messages import MOVES
 from ..models._protocol import Provider
 from .agents import Agent
+from .choosing import Choice
 from .context import Context
 from .guards import Guard, Stage
 from .links import RETURN, Action, Link, WayBack, check_gate, profile_of
@@ -72,12 +74,18 @@ def check_tool(tool: Tool) -> None:
         raise DefinitionError(f"{source}: guards= takes guards.arguments(fn) and guards.result(fn).")
 
 
+def check_guards(guards: Sequence[Guard], source: str) -> None:
+    if not all(isinstance(guard, Guard) for guard in guards):
+        raise DefinitionError(f"{source}: say what each guard checks, as in guards=[guards.input(fn)].")
+
+
 class Member:
-    def __init__(self, agent: Agent, provider: Provider, forced: str | None) -> None:
+    def __init__(self, agent: Agent, provider: Provider, forced: str | None, shared: Sequence[Guard]) -> None:
         self.agent = agent
         self.name = agent.name
         self.profile = profile_of(agent)
         self.provider = provider
+        self.chooses = isinstance(provider, Choice)
         self.forced = None if forced == "auto" else forced
         self.output = output_type(agent.output, f"agent {agent.name!r}")
         self.guards: dict[Stage, list[Guard]] = {"input": [], "output": [], "arguments": [], "result": []}
@@ -90,7 +98,7 @@ class Member:
         self._equipped: dict[tuple[int, ...], Member] = {}
         self._offers: dict[Any, Offer] = {}
         self._check()
-        for guard in agent.guards:
+        for guard in (*shared, *agent.guards):
             self.guards[guard.stage].append(guard)
 
     def _check(self) -> None:
@@ -102,8 +110,10 @@ class Member:
             raise DefinitionError(f"{source}: description= takes text, and examples= a list of texts.")
         if not (agent.router is None or (callable(agent.router) and not isinstance(agent.router, type))):
             raise DefinitionError(f"{source}: router= takes Router(), or a function.")
-        if not all(isinstance(guard, Guard) for guard in agent.guards):
-            raise DefinitionError(f"{source}: say what each guard checks, as in guards=[guards.input(fn)].")
+        for option in ("tune", "conclude"):
+            if not (getattr(agent, option) is None or callable(getattr(agent, option))):
+                raise DefinitionError(f"{source}: {option}= takes a function.")
+        check_guards(agent.guards, source)
 
     def add(self, action: Tool | Link) -> None:
         if action.name in self.actions or action.name == RETURN:
@@ -151,7 +161,9 @@ class Member:
         offer = self._offers.get(key)
         if offer is None:
             actions = [
-                a for a in self.actions.values() if a.name not in hidden and (allowed is None or a.name in allowed)
+                a
+                for a in self.actions.values()
+                if a.name not in hidden and (allowed is None or a.name in (*allowed, READER))
             ]
             if caller is not None:
                 actions.append(caller.way_back_from(self.name))

@@ -9,13 +9,17 @@ from .._kernel.budget import Budget
 from .._kernel.errors import DefinitionError
 from ..models._connect import connect, forced_choice
 from ..models._families import EXAMPLE
-from ..models._model import ModelLike
 from ..models._protocol import Provider
-from .agents import Agent, Flow, Person, Tuned
+from .agents import Agent, Flow, Person
+from .choosing import Choice, ModelChoice, Pool, Tune, is_function, tuned
 from .edges import AskHuman, Edge, Retry, TakeBack
+from .guards import Guard
 from .links import Link
-from .members import Member, check_tool
+from .members import Member, check_guards, check_tool
+from .middleware import Middleware, layers
 from .names import MAX_NAME, did_you_mean, is_name
+from .reader import reader
+from .signatures import check_callback
 from .tools import MANAGE_TASK, Tool, Toolset
 from .values import OutputType, output_type
 
@@ -40,16 +44,25 @@ def _describe(member: Agent | Flow) -> str:
 
 
 class Team:
-    def __init__(self, root: Agent | Flow | None, others: Sequence[Agent | Flow], model: ModelLike | None) -> None:
-        self.root = root
-        self.model = model
+    def __init__(
+        self,
+        root: Agent | Flow | None,
+        others: Sequence[Agent | Flow],
+        model: ModelChoice | None,
+        guards: Sequence[Guard] = (),
+        middleware: Sequence[Middleware] = (),
+        result_chars: int = 0,
+    ) -> None:
+        check_guards(guards, "the runtime")
+        self.root, self.model, self.result_chars = root, model, result_chars
+        self._guards, self._pool = guards, Pool({"offline": _offline})
         self.declared: dict[str, Agent | Flow] = {}
         """By name. Of a flow's versions, the first one met is the one that new runs use."""
         self.flows: dict[tuple[str, str], Flow] = {}
         self.members: dict[str, Member] = {}
         self.people: dict[str, Person] = {}
         self.links: list[Link] = []
-        self._providers: dict[Any, tuple[ModelLike, Provider]] = {}
+        self._providers: dict[Any, tuple[ModelChoice, Provider]] = {}
         self._steps: WeakKeyDictionary[Any, Link] = WeakKeyDictionary()
         if isinstance(root, Person):
             raise DefinitionError(f"{root!r} cannot lead a team. Give an agent a handoff to it, or use take().")
@@ -67,6 +80,18 @@ class Team:
             self._check_flow(flow)
         for link in self.links:
             self._check_finishers(link)
+        self._layers: dict[tuple[str, str], tuple[Middleware, ...]] = {}
+        for method in ("model", "tool"):
+            outer = self._layers["", method] = layers(middleware, method, "middleware=")
+            for name, each in self.members.items():
+                self._layers[name, method] = outer + layers(
+                    each.agent.middleware, method, f"agent {name!r}: middleware="
+                )
+        self.has_middleware = any(self._layers.values())
+
+    def round(self, name: str, method: str) -> tuple[Middleware, ...]:
+        """The middleware round the model calls or the tool calls of an agent or a flow, outermost first."""
+        return self._layers.get((name, method), self._layers["", method])
 
     def _gather(self, start: Agent | Flow) -> None:
         queue: list[Any] = [start]
@@ -101,19 +126,22 @@ class Team:
             raise DefinitionError(f"{source} {name!r}, which is not on the team.{fix}")
         return found
 
-    def provider(self, model: ModelLike) -> Provider:
+    def provider(self, model: Any, tune: Tune | None = None) -> Provider:
+        if is_function(model):
+            check_callback(model, "model=", "the context")
+            return Choice(model, tune, self._pool)
         key = model if isinstance(model, str) else id(model)
         if key not in self._providers:
             self._providers[key] = (model, connect(model, {"offline": _offline}))
         return self._providers[key][1]
 
-    def _compile(self, agent: Agent, default: ModelLike | None) -> Member:
-        model = default if agent.model is None else agent.model
-        if isinstance(model, Tuned):
-            model = None if default is None else model.apply(default)
+    def _compile(self, agent: Agent, default: ModelChoice | None) -> Member:
+        model: Any = default if agent.model is None else agent.model
         if model is None:
             raise DefinitionError(f"agent {agent.name!r} has no model. Give it or the Runtime one: model={EXAMPLE!r}.")
-        member = Member(agent, self.provider(model), forced_choice(model))
+        if callable(agent.tune) and not is_function(model):
+            model = tuned(model, agent.tune)
+        member = Member(agent, self.provider(model, agent.tune), forced_choice(model), self._guards)
         for item in agent.tools:
             if isinstance(item, Edge):
                 self.links.append(self._link(item, agent))
@@ -134,6 +162,8 @@ class Team:
                 )
         if any(link.edge.background for link in member.links()):
             member.add(MANAGE_TASK)
+        if self.result_chars and agent._abandon is None:
+            member.add(reader(self.result_chars))
         if agent.skills:
             from .skills import equip
 
@@ -246,7 +276,7 @@ class Team:
 
     async def close(self) -> None:
         toolsets = {id(toolset): toolset for member in self.members.values() for toolset in member.toolsets}
-        for part in (*(provider for _, provider in self._providers.values()), *toolsets.values()):
+        for part in (self._pool, *(provider for _, provider in self._providers.values()), *toolsets.values()):
             if close := getattr(part, "close", None):
                 await close()
 

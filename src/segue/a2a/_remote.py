@@ -68,10 +68,10 @@ def remote(
         Tool(proxy.give_up, name=GIVE_UP, idempotent=True),
         ask_user,
     ]
-    return Agent(name, description=description, tools=tools, model=proxy, _answer=_answer, _abandon=proxy.abandon)
+    return Agent(name, description=description, tools=tools, model=proxy, conclude=_answer, _abandon=proxy.abandon)
 
 
-async def _answer(context: Context) -> Content | None:
+async def _answer(results: object, context: Context) -> Content | None:
     """An answer that a tool brought is given as it is, with its files. A detour's goes with the way back."""
     frame = cast(Frame, context._node)
     seat, result = frame.stack[-1], (frame.batch or [])[0].result

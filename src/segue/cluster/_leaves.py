@@ -19,6 +19,7 @@ from .._runtime.run.lookup import Lookup
 from .._runtime.setup import Address
 from .._stores.common import Outage
 from .._stores.postgres.mail import Mail, mail_for
+from .._team.choosing import Choice
 from .._team.tools import Tool
 from ..models._protocol import Request
 from ._engine import Temporal, heartbeat, shared
@@ -69,7 +70,7 @@ class _Job:
         mail, leaf = self._mail, self._leaf
         work = None
         with self._faults():
-            work = await self._tool() if leaf.request is None else self._model(leaf.request)
+            work = await self._tool() if leaf.request is None else await self._model(leaf.request)
         asked = time.monotonic()
         if (taken := await mail.take(leaf.token)) is None or taken.cancelled:
             return
@@ -97,13 +98,18 @@ class _Job:
         except Exception as error:
             self._answer.fault = Fault.of(error)
 
-    def _model(self, request: Request) -> Callable[[], Awaitable[None]]:
+    async def _model(self, request: Request) -> Callable[[], Awaitable[None]] | None:
         member = self._core.team.members.get(request.agent)
         provider = (self._core.setup.summarizer if self._leaf.summarizer else None) or (
             member.provider if member else None
         )
         if provider is None:
             raise Incompatible(f"the team of the worker that took this call has no agent {request.agent!r}.")
+        if isinstance(provider, Choice):
+            lookup = await self._look_up()
+            if (frame := lookup.state.frames.get(self._leaf.frame)) is None:
+                return None
+            provider = await lookup.chosen(frame, provider)
         if self._leaf.live:
             request.on_text = lambda text: tell(self._mail, self._sender, Said(text))
 
@@ -112,13 +118,17 @@ class _Job:
 
         return work
 
-    async def _tool(self) -> Callable[[], Awaitable[None]] | None:
+    async def _look_up(self) -> Lookup:
         id = self._leaf.conversation
         state = (await self._leaves.fold(id)).state
-        if (call := state.calls.get(self._leaf.call)) is None:
+        self.lookup = Lookup(self._core, id, state, self.emitted)
+        self.lookup.deps = await self._core.setup.deps_for(Address(id), state)
+        return self.lookup
+
+    async def _tool(self) -> Callable[[], Awaitable[None]] | None:
+        lookup = await self._look_up()
+        if (call := lookup.state.calls.get(self._leaf.call)) is None:
             return None
-        lookup = self.lookup = Lookup(self._core, id, state, self.emitted)
-        lookup.deps = await self._core.setup.deps_for(Address(id), state)
         await lookup.find_tools(call)
         with closing(lookup):
             tool = lookup.action(call)

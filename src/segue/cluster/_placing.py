@@ -20,6 +20,7 @@ from .._runtime.run.loop import Halt
 from .._runtime.run.run import Run
 from .._stores.common import Outage
 from .._stores.postgres.mail import Progress
+from .._team.choosing import Chosen
 from .._team.tools import Tool
 from ..models._protocol import Provider, Reply, Request
 from ._engine import Temporal, heartbeat, shared
@@ -78,7 +79,8 @@ class Placing:
                 on_text(note.text)
 
         leaf = self._leaf(run, request=replace(request, on_text=None, cache={}), live=on_text is not None)
-        leaf.summarizer = provider is run.setup.summarizer
+        leaf.summarizer = (provider.choice if isinstance(provider, Chosen) else provider) is run.setup.summarizer
+        leaf.frame = frame.frame_id
         try:
             answer = await self._have_run(run, queue, leaf, hear, lambda _: None)
         except Unavailable as error:

@@ -20,6 +20,7 @@ from .._kernel.codec import decode
 from .._kernel.errors import NotPending, SegueError, TurnFailed
 from .._runtime.commands import Await, Command, Decide, Send
 from .._runtime.core import Caller, Core
+from .._runtime.effects.chain import Chain
 from .._runtime.setup import Address
 from .._runtime.turn import Turn
 from .._runtime.verbs.admit import DEADLINE
@@ -56,7 +57,8 @@ async def take_turn(core: Core, engine: Temporal, id: str, ticket: str) -> float
 
 async def _driver(core: Core, engine: Temporal, hold: Hold) -> Driver:
     driver = Driver(core, hold, await hold.write())
-    driver.run.leaves, driver.hands_over = Placing(engine), False
+    placing = Placing(engine)
+    driver.run.leaves, driver.hands_over = placing if driver.run.leaves is None else Chain(placing), False
     return driver
 
 

@@ -44,6 +44,7 @@ class Leaf(Struct):
     request: Request | None = None
     summarizer: bool = False
     live: bool = False
+    frame: str = ""
 
 
 class Fault(Struct):

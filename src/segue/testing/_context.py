@@ -22,6 +22,9 @@ class _Bench:
     def announce(self, node: Node, name: str, data: Any, /) -> None:
         self.emitted.append(ev.Emitted("", name, data))
 
+    def payload_of(self, node: object) -> None:
+        return None
+
     def model_of(self, agent: str) -> str:
         return "scripted"
 

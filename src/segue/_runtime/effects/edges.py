@@ -11,7 +11,7 @@ from ..._kernel.errors import DefinitionError
 from ..._kernel.frames import Call, Frame, Ran
 from ..._kernel.messages import Message
 from ..._kernel.moves import as_run
-from ..._kernel.selection import Selection, picks_of
+from ..._kernel.selection import Selection, picked, picks_of
 from ..._kernel.writes import Data, Write, copied
 from ..._team.context import Context
 from ..._team.links import Link
@@ -19,7 +19,7 @@ from ...views import _choose as views
 from ...views._lens import fence
 from ..run.run import Run
 
-_WHOLE = Selection(whole=True)
+WHOLE = Selection(whole=True)
 _BARE = Selection(whole=True, bare=True)
 _PREVIEW = 300
 _MOST_LISTED = 50
@@ -28,7 +28,7 @@ _MOST_LISTED = 50
 async def choose(run: Run, view: views.View, frame: Frame, results: list[Message], context: Context) -> Selection:
     """Run a view over the frame's history and `results`, which are about to join it."""
     if view is views.full or isinstance(view, views.Summary):
-        return _WHOLE
+        return WHOLE
     if view is views.no_tools:
         return _BARE
     if view is views.none:
@@ -84,14 +84,32 @@ def with_tools_run(text: str, ran: list[Ran]) -> str:
     return "\n".join([text, "These tools had already run, and their effects stand:", *lines]) if ran else text
 
 
-def notice(run: Run, call: Call) -> str:
+def notice(run: Run, call: Call, selection: Selection | None) -> str:
     """What a receiver is told under any view, so that it does not do again what may have been done."""
     state, sections = run.state, []
     if state.unknown and (unknown := [other for other in state.unknown.values() if not other.late]):
-        sections.append(f"These calls are in doubt: their outcome is unknown. Do not repeat them.\n{listed(unknown)}")
-    if (run.team.has_gates or state.pauses) and (waiting := _gated_beside(run, call)):
-        sections.append(f"These calls are still open, and may be waiting for approval.\n{listed(waiting)}")
+        told = _as_shown(unknown, call, selection)
+        sections.append(f"These calls are in doubt: their outcome is unknown. Do not repeat them.\n{told}")
+    if waiting := _gated_beside(run, call):
+        told = _as_shown(waiting, call, selection)
+        sections.append(f"These calls are still open, and may be waiting for approval.\n{told}")
     return "\n".join(sections)
+
+
+def _as_shown(calls: list[Call], edge: Call, selection: Selection | None) -> str:
+    """Each call by its name, with its arguments only if the view shows them, and as the view rewrote them."""
+    frame = (edge.rescues or edge).frame
+    shown = picked(selection, frame.window, frame.history) if selection and not selection.bare else []
+    arguments = {made.id: made.arguments for message in shown for made in message.calls}
+    lines = []
+    for call in calls[-_MOST_LISTED:]:
+        if (given := arguments.get(call.id) if call.arguments else {}) is None:
+            lines.append(fence(call.seat.agent, "call", call.name))
+        else:
+            lines.append(
+                _mention(call.seat.agent, call.name, call.arguments if given == call.first_arguments else given)
+            )
+    return "\n".join(lines)
 
 
 def _gated_beside(run: Run, call: Call | None) -> list[Call]:

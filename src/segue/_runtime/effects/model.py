@@ -46,10 +46,15 @@ def keep(run: Run, blob: Blob) -> str:
 
 
 async def consult(run: Run, frame: Frame, provider: Provider, request: Request, asked: ev.Asked, last: bool) -> Reply:
+    reply: Callable[[Request], Awaitable[Reply]]
+    if run.leaves is None:
+        reply = provider.reply
+    else:
+        reply = partial(run.leaves.model, run, frame, provider)
+        asked.middleware = bool(run.team.round(frame.stack[-1].agent, "model"))
     run.emit(frame, asked)
     await run.clear_to_act()
     limit = run.time_limit(frame.meters)
-    reply = provider.reply if run.leaves is None else partial(run.leaves.model, run, frame, provider)
     try:
         return await (reply(request) if limit is None else _timed(run, frame, partial(reply, request), *limit, last))
     except ModelError as error:

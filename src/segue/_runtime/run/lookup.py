@@ -1,25 +1,29 @@
 """From the names in a journal to today's declarations."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
 from ..._kernel.codec import decode
-from ..._kernel.errors import Incompatible
+from ..._kernel.errors import DefinitionError, Incompatible
 from ..._kernel.events import AnyEvent, Settled
 from ..._kernel.frames import Call, Frame, Node, Seat, State
 from ..._kernel.people import PERSONS_OWN
+from ..._kernel.writes import Data
 from ..._team.agents import Flow
+from ..._team.choosing import Choice, Chosen
 from ..._team.context import Context
 from ..._team.links import Action, Link, WayBack, question_to
 from ..._team.members import Member
 from ..._team.names import did_you_mean
+from ..._team.signatures import awaited
 from ..._team.tools import Question, Tool
 from ..._team.values import OutputType
 from ..commands import LateResult
 from ..core import Core
 from ..flows.replay import Replay
 from ..setup import Address
+from .threads import may_block, off_loop
 
 _BRIDGE = "If it was renamed, pass Runtime(renamed={{{!r}: 'new name'}}). Nothing was changed."
 
@@ -28,6 +32,8 @@ class Lookup:
     """For one conversation. It is also what a `Context` knows of its surroundings."""
 
     deps: Any = None
+    _chosen: Mapping[str, str] = {}
+    """By agent, the latest model that a function chose."""
 
     def __init__(self, core: Core, id: str, state: State, announce: Callable[[Node, str, Any], None]) -> None:
         self.core, self.team, self.id, self.state, self.announce = core, core.team, id, state, announce
@@ -44,9 +50,25 @@ class Lookup:
         return context
 
     def model_of(self, agent: str) -> str:
-        if member := self.team.members.get(agent):
-            return member.provider.name
-        return "" if self.team.model is None else self.team.provider(self.team.model).name
+        member, default = self.team.members.get(agent), self.team.model
+        provider = member.provider if member else None if default is None else self.team.provider(default)
+        return self._chosen.get(agent, "") if provider is None or isinstance(provider, Choice) else provider.name
+
+    def payload_of(self, node: Node) -> Data | None:
+        call = (node if isinstance(node, Frame) else node.frame).call
+        return None if call is None or call.place else self.link(call).with_defaults(call.arguments)
+
+    async def chosen(self, frame: Frame, choice: Choice) -> Chosen:
+        """The provider for the next call in this frame."""
+        ask = partial(choice.fn, self.context(frame))
+        provider = choice.take(await awaited(await off_loop(ask) if may_block(choice.fn) else ask()))
+        if any(meter.limits.usd is not None for meter in frame.meters) and not getattr(provider, "priced", False):
+            raise DefinitionError(
+                f"the model {provider.name!r} has no known price, and the budget is in usd. Give it Model(price=)."
+            )
+        if choice is not self.core.setup.summarizer:
+            self._chosen = {**self._chosen, frame.stack[-1].agent: provider.name}
+        return provider
 
     async def events(self) -> list[AnyEvent]:
         return [decode(record, self.id) for record in await self.core.journals.records(self.id)]

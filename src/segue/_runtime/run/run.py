@@ -34,13 +34,14 @@ class Leaves(Protocol):
 
 
 class Run(Budgets):
-    leaves: Leaves | None = None
+    leaves: Leaves | None
     on_delta: Callable[[ev.Delta], None] | None = None
 
     def __init__(self, core: Core, writer: Writer, steps: Steps) -> None:
         Loop.__init__(self, writer, steps)
         self._running, self._waiting = [], []
         self.setup, self.team, self.id, self.emit = core.setup, core.team, writer.session.id, writer.emit
+        self.leaves = core.setup.leaves
         self.lookup = Lookup(core, self.id, self.state, writer.announce)
         self.timeouts: dict[Call, asyncio.Timeout] = {}
         self._causes: dict[str, tuple[str, BaseException | None]] = {}

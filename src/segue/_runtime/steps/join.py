@@ -1,15 +1,21 @@
 """The step after a reply's calls have settled: their writes merge, and the first move among them is taken."""
 
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
 from ..._kernel import events as ev
+from ..._kernel.clipping import READER
 from ..._kernel.codec import encode
-from ..._kernel.errors import FatalToolError, describe
+from ..._kernel.errors import DefinitionError, FatalToolError, describe
 from ..._kernel.frames import Call, Frame
 from ..._kernel.moves import did_work, results
 from ..._kernel.rules import too_deep
 from ..._team.context import Context
 from ..._team.links import TURNED_AWAY, Action, Link
 from ...views import _choose as views
-from ..effects.edges import announce, choose, notice
+from ..effects.edges import WHOLE, announce, choose, notice
 from ..effects.merge import add_note, merge
 from ..effects.pauses import stopped_for_approval
 from ..effects.tool import log
@@ -49,6 +55,8 @@ async def join(run: Run, frame: Frame) -> None:
     for call in losers:
         if call.result is None:
             run.settle(call, why, False)
+    if run.team.result_chars or run.state.result_chars:
+        _limit_results(run, frame)
     event = ev.Joined()
     if winner is None:
         event.ending = _forwarded(run, frame, batch)
@@ -62,7 +70,8 @@ async def join(run: Run, frame: Frame) -> None:
     if winner is not None and isinstance(event, ev.Moved):
         await _move(run, frame, winner, event)
         return
-    ending = await _own_answer(run, frame) if winner is None and not frame.closing else None
+    member = run.team.members.get(frame.stack[-1].agent) if winner is None and not frame.closing else None
+    ending = await _own_answer(run, frame, batch, member.agent.conclude) if member and member.agent.conclude else None
     _conclude(run, frame, event)
     run.emit(frame, event)
     if ending is not None:
@@ -72,13 +81,23 @@ async def join(run: Run, frame: Frame) -> None:
             run.emit(frame, ending)
 
 
-async def _own_answer(run: Run, frame: Frame) -> ev.Finished | BaseException | None:
-    """How an agent that answers from its calls' results ends, if it does."""
+def _limit_results(run: Run, frame: Frame) -> None:
+    """Tell the fold how much of these results to show. Only an agent that can read on is shown less than all."""
     member = run.team.members.get(frame.stack[-1].agent)
-    if member is None or member.agent._answer is None:
-        return None
+    most = run.team.result_chars if member is not None and READER in member.actions else 0
+    if member is not None and most != run.state.result_chars:
+        run.emit(frame, ev.Limited(most))
+
+
+async def _own_answer(
+    run: Run, frame: Frame, batch: list[Call], conclude: Callable[..., Any]
+) -> ev.Finished | BaseException | None:
+    """How an agent that answers from its calls' results ends, if it does."""
+    given = [replace(call.result, writes=()) for call in batch if call.result is not None and not call.problem]
     try:
-        answer = await run.callback(member.agent._answer, run.lookup.context(frame))
+        answer = await run.callback(conclude, given, run.lookup.context(frame))
+        if not isinstance(answer, str | tuple | None):
+            raise DefinitionError(f"conclude= returned a {type(answer).__name__}. Return text, or None to go on.")
     except BaseException as error:
         if interrupted(error):
             raise
@@ -176,7 +195,7 @@ async def _move(run: Run, frame: Frame, call: Call, event: ev.Moved) -> None:
         if isinstance(error, FatalToolError):
             run.fail_frame(frame, ev.Failed(str(error)), error)
         return
-    event.notice = notice(run, call)
+    event.notice = notice(run, call, event.selection or WHOLE)
     run.emit(frame, event)
 
 

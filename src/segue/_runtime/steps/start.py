@@ -50,7 +50,7 @@ async def open_frame(run: Run, call: Call, link: Link) -> None:
             event.summarize = edge.view.keep + 1  # the request is one of the messages
     if edge.on_transfer is not None:
         event.writes = await announce(run, link, payload, run.lookup.context(call))
-    event.notice = notice(run, call)
+    event.notice = notice(run, call, event.selection)
     if link.special:
         assign(run, call, link, event)
     else:

@@ -1,7 +1,7 @@
 """How an adopted agent answers: its `output_type`, its guardrails and its `tool_use_behavior`."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import agents
@@ -9,9 +9,7 @@ from agents.items import ToolCallOutputItem
 
 from ..._kernel.content import text_of
 from ..._kernel.errors import DefinitionError
-from ..._kernel.events import Decided
-from ..._kernel.frames import Call
-from ..._kernel.messages import MOVES
+from ..._kernel.events import Decided, Settled
 from ..._team.agents import is_model
 from ..._team.context import Context
 from ..._team.guards import Block, Check, Guard, Stage
@@ -20,10 +18,10 @@ from ..._team.signatures import awaited
 from ..._team.tools import Tool
 from ..._team.values import OutputType, from_content, output_type, plain
 from ...models._protocol import OutputSpec
-from ._context import frame_of, report, run_context
+from ._context import report, run_context, worker_of
+from ._hooks import Hooks
 from ._items import to_sdk
 from ._refusals import Refusals
-from ._workers import worker_of
 
 _OVERRULED = {"rejected": agents.tool.DEFAULT_APPROVAL_REJECTION_MESSAGE, "did_not_happen": "The tool did not run."}
 
@@ -88,34 +86,38 @@ def _guard(stage: Stage, guardrail: Any, agent: Any, output: OutputType | None) 
     return Guard(stage, guard)
 
 
-def answer_of(agent: Any, output: OutputType | None) -> Callable[[Context], Awaitable[str | None]] | None:
+def conclusion_of(agent: Any, output: OutputType | None, hooks: Hooks) -> Callable[..., Awaitable[str | None]] | None:
     behavior = agent.tool_use_behavior
-    if behavior == "run_llm_again":
+    if behavior == "run_llm_again" and not hooks:
         return None
-    tools = {legal(t.name): (t, _result_type(t)) for t in agent.tools if isinstance(t, agents.FunctionTool)}
+    own = {legal(t.name): t for t in agent.tools if isinstance(t, agents.FunctionTool)}
+    kinds = {} if behavior == "run_llm_again" else {name: _result_type(tool) for name, tool in own.items()}
 
-    async def answer(context: Context) -> str | None:
-        calls = [call for call in frame_of(context).batch or () if call.kind not in MOVES and not call.problem]
-        if agent.mcp_servers and any(call.name not in tools for call in calls):
-            served = {legal(t.name): (t, None) for t in await agent.get_mcp_tools(run_context(context))}
-        else:
-            served = {}
-        known, overruled = {**served, **tools}, await _overruled(context, calls)
-        results = [_result(call, agent, *known[call.name], overruled) for call in calls if call.name in known]
+    async def conclude(settled: Sequence[Settled], context: Context) -> str | None:
+        await hooks.workers_ended(context)
+        if behavior == "run_llm_again":
+            return None
+        tools, overruled = own, await _overruled(context, settled)
+        if agent.mcp_servers and any(each.tool not in own for each in settled):
+            tools = {legal(t.name): t for t in await agent.get_mcp_tools(run_context(context))} | own
+        results = [_result(s, agent, tools[s.tool], kinds.get(s.tool), overruled) for s in settled if s.tool in tools]
         if callable(behavior) and results:
             ruling = await awaited(behavior(run_context(context), results))
             finals = [ruling.final_output] if ruling.is_final_output else []
         else:
             names = behavior.get("stop_at_tool_names", ()) if isinstance(behavior, dict) else None
             finals = [result.output for result in results if names is None or result.tool.name in names]
-        return _as_text(finals[0], output) if finals else None
+        if not finals:
+            return None
+        await hooks.ended(context, finals[0] if output else str(finals[0]))
+        return _as_text(finals[0], output)
 
-    return answer
+    return conclude
 
 
-async def _overruled(context: Context, calls: list[Call]) -> dict[str, str]:
+async def _overruled(context: Context, settled: Sequence[Settled]) -> dict[str, str]:
     """The runtime's own words for a person's decision name that person, and so must not become the answer."""
-    if not any(call.result and call.result.error for call in calls):
+    if not any(each.error for each in settled):
         return {}
     verdicts = {event.call: event.verdict for event in await context.events() if isinstance(event, Decided)}
     return {call: _OVERRULED[verdict] for call, verdict in verdicts.items() if verdict in _OVERRULED}
@@ -128,15 +130,13 @@ def _result_type(tool: Any) -> OutputType | None:
 
 
 def _result(
-    call: Call, agent: Any, tool: Any, kind: OutputType | None, overruled: dict[str, str]
+    result: Settled, agent: Any, tool: Any, kind: OutputType | None, overruled: dict[str, str]
 ) -> agents.FunctionToolResult:
     """The value comes from the journal, so it is the same in the process that ran the tool and in a later one."""
-    result = call.result
-    assert result is not None
-    typed = not result.error and (result.json or call.kind == "delegate")
-    content = overruled.get(call.id, result.content)
+    typed = not result.error and (result.json or worker_of(tool) is not None)
+    content = overruled.get(result.call, result.content)
     value = from_content(text_of(content), result.json, kind if typed else None)
-    raw: Any = {"type": "function_call_output", "call_id": call.id, "output": to_sdk(content)}
+    raw: Any = {"type": "function_call_output", "call_id": result.call, "output": to_sdk(content)}
     return agents.FunctionToolResult(tool, value, ToolCallOutputItem(agent, raw, value))
 
 

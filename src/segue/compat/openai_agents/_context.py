@@ -1,7 +1,7 @@
 """The SDK's run context, made from segue's. `context` is the conversation's `deps`."""
 
 import json
-from typing import Any, cast
+from typing import Any
 
 from agents import RunContextWrapper, Usage
 from agents.tool_context import ToolContext
@@ -9,7 +9,6 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from ..._kernel.errors import SegueError
 from ..._kernel.frames import Call, Frame
-from ..._runtime.run.lookup import Lookup
 from ..._team.context import Context
 from ..._team.signatures import awaited
 from ..._team.tools import Condition
@@ -25,13 +24,20 @@ def arguments_of(context: Context) -> str:
     return json.dumps(context._arguments, ensure_ascii=False)
 
 
-def run_context(context: Context) -> RunContextWrapper[Any]:
-    return RunContextWrapper(context.deps, **_facts(context))
+def worker_of(tool: Any) -> Any:
+    return getattr(tool, "_agent_instance", None)
 
 
-def tool_context(context: Context, agent: Any) -> ToolContext[Any]:
-    """The call's id is segue's idempotency key."""
+def run_context(context: Context, kind: Any = RunContextWrapper) -> RunContextWrapper[Any]:
+    wrapper: RunContextWrapper[Any] = kind(context.deps, **_facts(context))
+    return wrapper
+
+
+def tool_context(context: Context, agent: Any, other: Call | None = None) -> ToolContext[Any]:
+    """For the context's own call, or another of the same reply. A function tool's id is segue's idempotency key."""
     name, id, arguments = context.tool, context.key, arguments_of(context)
+    if other is not None:
+        name, id, arguments = other.name, other.id, json.dumps(other.arguments, ensure_ascii=False)
     call = ResponseFunctionToolCall(type="function_call", name=name, call_id=id, arguments=arguments)
     return ToolContext(
         context.deps, tool_name=name, tool_call_id=id, tool_arguments=arguments, tool_call=call, agent=agent,
@@ -64,16 +70,18 @@ def as_value(output: Any) -> Any:
         return str(output)
 
 
+def usage_of(requests: int, input: int, output: int, cached: int, reasoning: int) -> Usage:
+    usage = Usage(requests, input_tokens=input, output_tokens=output, total_tokens=input + output)
+    usage.input_tokens_details.cached_tokens, usage.output_tokens_details.reasoning_tokens = cached, reasoning
+    return usage
+
+
 def _facts(context: Context) -> dict[str, Any]:
-    run, frame, usage = cast(Lookup, context._around), frame_of(context), Usage()
-    for used in run.state.turn.usage.values() if run.state.turn else ():
-        usage.requests += used.model_calls
-        usage.input_tokens += used.input_tokens
-        usage.output_tokens += used.output_tokens
-        usage.input_tokens_details.cached_tokens += used.cached_tokens
-        usage.output_tokens_details.reasoning_tokens += used.reasoning_tokens
-    usage.total_tokens = usage.input_tokens + usage.output_tokens
-    facts = {"usage": usage, "turn_input": [input_item(frame.history[index]) for index in frame.inputs]}
-    if (call := frame.call) is not None and not call.place and set(call.arguments) != {"input"}:
-        return {**facts, "tool_input": run.link(call).with_defaults(call.arguments)}
-    return facts
+    frame, used, payload = frame_of(context), context.usage, context.payload
+    return {
+        "usage": usage_of(
+            used.model_calls, used.input_tokens, used.output_tokens, used.cached_tokens, used.reasoning_tokens
+        ),
+        "turn_input": [input_item(frame.history[index]) for index in frame.inputs],
+        "tool_input": None if payload is None or set(payload) == {"input"} else payload,
+    }

@@ -16,6 +16,7 @@ from ..._team.signatures import awaited
 from ...views import History
 from ._context import arguments_of, condition, run_context
 from ._filters import filtered, senders_view
+from ._hooks import Hooks
 from ._refusals import Refusals, captured
 
 _CARRIED = (
@@ -51,8 +52,9 @@ class Handoff:
         if entry.input_json_schema.get("type") != "object":
             refusals.add("an input_type with no fields", "Use a pydantic model or a dataclass.")
 
-    def edge(self, to: Agent | str, team: Mapping[str, Any], sticky: bool, any_filters: bool) -> Edge:
-        entry = self._entry
+    def edge(self, to: Agent | str, team: Mapping[str, Any], sticky: bool, any_filters: bool, hooks: Hooks) -> Edge:
+        entry, self._hooks = self._entry, hooks
+        self._announces |= bool(hooks)
 
         async def input_filter(history: History) -> list[Message]:
             await self._on_handoff(history.context)  # the SDK calls it first, and a filter may read what it set
@@ -75,7 +77,7 @@ class Handoff:
             when=condition(entry.is_enabled, self._sender),
             on_transfer=self._on_handoff if self._announces and not self.filter else None,
             sticky=sticky,
-            _words=None if self._type and not self.filter else lambda payload: "",
+            render=None if self._type and not self.filter else lambda payload: "",
         )
 
     async def _on_handoff(self, context: Context) -> None:
@@ -90,3 +92,4 @@ class Handoff:
             except Exception as fatal:
                 raise FatalToolError(f"on_handoff of {entry.tool_name} raised {describe(fatal)}") from fatal
             raise ToolError(told) from error
+        await self._hooks.handing_off(context, self.target)

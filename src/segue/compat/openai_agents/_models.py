@@ -7,9 +7,9 @@ import agents
 from agents.models import _openai_shared as defaults
 from agents.models import get_default_model_settings
 
-from ..._team.agents import Tuned
+from ..._team.choosing import Tune
 from ...models._json import merged
-from ...models._model import PREFIXES, Model, ModelLike
+from ...models._model import PREFIXES, Model
 from ._bridge import Bridge
 from ._hosted import ALWAYS_INCLUDED, hosted_tools
 from ._refusals import Refusals
@@ -27,8 +27,8 @@ _CLASSES: dict[type, str] = {agents.OpenAIResponsesModel: "openai", agents.OpenA
 _RENAME = "Name the model as segue does, such as 'anthropic:NAME', or leave it out and set Runtime(model=)."
 
 
-def model_of(agent: Any, refusals: Refusals) -> ModelLike | Tuned:
-    """An agent that names no model gets the runtime's, with its own settings."""
+def model_of(agent: Any, refusals: Refusals) -> tuple[Model | None, Tune | None]:
+    """Its `model` and `tune`. An agent that names no model gets the runtime's, with its own settings."""
     own = None if agent.model is None else _named(agent, refusals)
     hosted, settings = hosted_tools(agent, refusals), agent.model_settings
     if own is None or not isinstance(own.name, Bridge):
@@ -39,16 +39,15 @@ def model_of(agent: Any, refusals: Refusals) -> ModelLike | Tuned:
                 refusals.within("model_settings").add(name, _RENAME)
     _refuse_choice(agent, hosted, refusals)
     if own is not None:
-        return _fitted(own, agent, hosted, refusals)
+        return _fitted(own, agent, hosted, refusals), None
 
-    def apply(model: ModelLike) -> ModelLike:
+    def tune(model: Model) -> Model:
         late = Refusals(f"agent {agent.name!r}")
-        listed: Any = model if isinstance(model, list | tuple) else [model]
-        tuned = [_fitted(each if isinstance(each, Model) else Model(each), agent, hosted, late) for each in listed]
+        fitted = _fitted(model, agent, hosted, late)
         late.check()
-        return tuned
+        return fitted
 
-    return Tuned(apply)
+    return None, tune
 
 
 def _named(agent: Any, refusals: Refusals) -> Model | None:

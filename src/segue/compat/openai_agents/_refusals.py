@@ -9,7 +9,7 @@ from typing import Any
 from ..._kernel.errors import DefinitionError
 
 _INSTEAD = {
-    "hooks": "Use Runtime(observers=[...]).",
+    "hooks": "Set them on the worker itself.",
     "prompt": "Put the stored prompt's text in instructions=.",
     "on_stream": "chat.stream() has the events of every worker.",
     "custom_output_extractor": "Give the worker an output_type.",

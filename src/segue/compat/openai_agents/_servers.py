@@ -10,6 +10,7 @@ from ..._kernel.errors import DefinitionError
 from ..._team.context import Context
 from ..._team.tools import Tool, Toolset
 from ._context import run_context
+from ._hooks import Hooks
 from ._refusals import Refusals
 from ._tools import function_tool
 
@@ -36,8 +37,8 @@ class Connections:
 
 
 class Servers(Toolset):
-    def __init__(self, agent: Any, connections: Connections) -> None:
-        self._agent, self._connections = agent, connections
+    def __init__(self, agent: Any, hooks: Hooks, connections: Connections) -> None:
+        self._agent, self._hooks, self._connections = agent, hooks, connections
 
     async def tools(self) -> Sequence[Tool]:
         raise DefinitionError(f"the MCP tools of agent {self._agent.name!r} are listed only in a conversation.")
@@ -46,7 +47,9 @@ class Servers(Toolset):
         await self._connections.open(self._agent.mcp_servers)
         refusals = Refusals(f"agent {self._agent.name!r}")
         listed = await self._agent.get_mcp_tools(run_context(context))
-        tools = [function_tool(each, self._agent, refusals.within(f"tool {each.name!r}")) for each in listed]
+        tools = [
+            function_tool(each, self._agent, self._hooks, refusals.within(f"tool {each.name!r}")) for each in listed
+        ]
         refusals.check()
         return tools
 

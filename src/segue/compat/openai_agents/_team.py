@@ -3,37 +3,42 @@
 from typing import Any
 
 import agents
+from agents.lifecycle import RunHooksBase
 from agents.mcp import MCPUtil
 
 from ..._kernel.errors import DefinitionError
 from ..._team.agents import Agent
 from ..._team.context import Context
-from ._answers import answer_of, guards_of, output_of
-from ._context import run_context
+from ._answers import conclusion_of, guards_of, output_of
+from ._context import run_context, worker_of
 from ._handoffs import Handoff
+from ._hooks import Hooks
 from ._models import model_of
 from ._refusals import Refusals
 from ._servers import Connections, Servers
 from ._tools import function_tool
-from ._workers import delegate, worker_of
+from ._workers import delegate
 
 _CARRIED = (
     "name", "handoff_description", "instructions", "tools", "handoffs", "model", "model_settings", "output_type",
     "input_guardrails", "output_guardrails", "tool_use_behavior", "reset_tool_choice", "mcp_servers", "mcp_config",
+    "hooks",
 )  # fmt: skip
 _NEVER_CALLED = ("get_all_tools", "get_mcp_tools", "get_prompt")
 
 
-def adopt(agent: agents.Agent[Any], *, sticky: bool = True) -> Agent:
+def adopt(agent: agents.Agent[Any], *, sticky: bool = True, hooks: agents.RunHooks[Any] | None = None) -> Agent:
     """The SDK's `agent`, and all that it reaches, as a segue team. The run context is the runtime's `deps`.
 
-    The agent that answered gets the next message, or with `sticky=False`, `agent` gets every one. A `DefinitionError`
-    lists whatever cannot be carried over.
+    The agent that answered gets the next message, or with `sticky=False`, `agent` gets every one. `hooks` are those
+    that `Runner.run` would be given. A `DefinitionError` lists whatever cannot be carried over.
     """
     if not isinstance(agent, agents.Agent):
         kind = f"{type(agent).__module__}.{type(agent).__name__}"
         raise DefinitionError(f"adopt takes an agents.Agent of the openai-agents package, not a {kind}.")
-    return _Adoption(agent, sticky).root()
+    if not isinstance(hooks, RunHooksBase | None):
+        raise DefinitionError("hooks= takes an instance of RunHooks. AgentHooks go on their agent.")
+    return _Adoption(agent, sticky, hooks).root()
 
 
 def _once(entries: list[Any]) -> list[Any]:
@@ -42,8 +47,8 @@ def _once(entries: list[Any]) -> list[Any]:
 
 
 class _Adoption:
-    def __init__(self, root: Any, sticky: bool) -> None:
-        self._sticky = sticky
+    def __init__(self, root: Any, sticky: bool, hooks: Any) -> None:
+        self._sticky, self._hooks = sticky, hooks
         self._refusals = Refusals()
         self._connections = Connections()
         self._team: dict[str, Any] = {}
@@ -77,6 +82,7 @@ class _Adoption:
     def _agent(self, agent: Any) -> Agent:
         refusals, output = self._about(agent), output_of(agent)
         refusals.fields(agent, _CARRIED)
+        hooks, (model, tune) = Hooks(agent, self._hooks, output), model_of(agent, refusals)
         for kind in type(agent).__mro__[: type(agent).__mro__.index(agents.Agent)]:
             if kind.__module__.startswith("agents."):
                 refusals.add(f"the class {kind.__name__}", "Use a plain Agent.")
@@ -87,24 +93,26 @@ class _Adoption:
             return await agent.get_system_prompt(run_context(context)) or ""
 
         fixed = not callable(agent.instructions) and type(agent).get_system_prompt is agents.Agent.get_system_prompt
-        tools = [self._tool(tool, agent) for tool in _once(agent.tools) if isinstance(tool, agents.FunctionTool)]
+        tools = [self._tool(tool, agent, hooks) for tool in _once(agent.tools) if isinstance(tool, agents.FunctionTool)]
         if agent.mcp_servers:
-            tools.append(Servers(agent, self._connections))
+            tools.append(Servers(agent, hooks, self._connections))
         for each in self._handoffs[agent.name]:
-            tools.append(each.edge(self._target(each.target), self._team, self._sticky, self._any_filters))
+            tools.append(each.edge(self._target(each.target), self._team, self._sticky, self._any_filters, hooks))
         return Agent(
             agent.name,
             description=agent.handoff_description or "",
             instructions=(agent.instructions or "") if fixed else instructions,
             tools=[tool for tool in tools if tool is not None],
-            model=model_of(agent, refusals),
+            model=model,
+            tune=tune,
             output=output,
             guards=guards_of(agent, output, refusals),
-            _answer=answer_of(agent, output),
+            conclude=conclusion_of(agent, output, hooks),
+            middleware=[hooks] if hooks else [],
         )
 
-    def _tool(self, tool: Any, agent: Any) -> Any:
+    def _tool(self, tool: Any, agent: Any, hooks: Hooks) -> Any:
         refusals = self._about(agent).within(f"tool {tool.name!r}")
         if (worker := worker_of(tool)) is not None:
-            return delegate(tool, self._target(worker), agent, refusals)
-        return function_tool(MCPUtil._apply_agent_approval_policy(tool, agent), agent, refusals)
+            return delegate(tool, self._target(worker), agent, hooks, refusals)
+        return function_tool(MCPUtil._apply_agent_approval_policy(tool, agent), agent, hooks, refusals)

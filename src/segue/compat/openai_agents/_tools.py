@@ -1,9 +1,10 @@
 """The SDK's function tools as tools. The SDK's own code reads their arguments and calls them."""
 
 import json
+from collections.abc import Awaitable, Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import agents
@@ -15,6 +16,7 @@ from ..._team.context import Context
 from ..._team.signatures import SchemaArguments, awaited
 from ..._team.tools import Condition, Tool
 from ._context import arguments_of, as_value, condition, report, run_context, tool_context
+from ._hooks import Hooks
 from ._items import from_sdk
 from ._refusals import Refusals, captured
 
@@ -80,7 +82,7 @@ def approval(tool: Any) -> bool | Condition:
     return needs_approval
 
 
-def function_tool(tool: Any, agent: Any, refusals: Refusals) -> Tool:
+def function_tool(tool: Any, agent: Any, hooks: Hooks, refusals: Refusals) -> Tool:
     refuse_rest(tool, _CARRIED, refusals)
     for guardrail in (*(tool.tool_input_guardrails or ()), *(tool.tool_output_guardrails or ())):
         refusals.within(f"guardrail {guardrail.get_name()!r}").fields(guardrail, ("guardrail_function", "name"))
@@ -88,7 +90,7 @@ def function_tool(tool: Any, agent: Any, refusals: Refusals) -> Tool:
 
     async def run(segue_context: Context, /, **_: Any) -> Any:
         try:
-            return await _call(watched, agent, segue_context)
+            return await _call(watched, agent, segue_context, partial(hooks.about_tool, tool))
         except ToolError:
             raise
         except Exception as error:
@@ -120,11 +122,13 @@ class _Failure(str):
     """What the model is told of an exception."""
 
 
-async def _call(tool: Any, agent: Any, own: Context) -> Any:
+async def _call(tool: Any, agent: Any, own: Context, tell: Callable[..., Awaitable[None]]) -> Any:
     context = tool_context(own, agent)
     await _screen(tool.tool_input_guardrails, agents.ToolInputGuardrailData(context, agent), own)
+    await tell("on_tool_start", own, context)
     output = await sdk.invoke_function_tool(function_tool=tool, context=context, arguments=context.tool_arguments)
     await _screen(tool.tool_output_guardrails, agents.ToolOutputGuardrailData(context, agent, output), own)
+    await tell("on_tool_end", own, context, output)
     if isinstance(output, _Failure):
         raise ToolError(str(output))
     assert context.tool_call is not None

@@ -12,17 +12,14 @@ from ..._kernel.errors import DefinitionError
 from ..._team.agents import Agent
 from ..._team.edges import Edge
 from ._context import condition
+from ._hooks import Hooks
 from ._refusals import Refusals
 from ._tools import SHARED, approval, internals, refuse_rest
 
 _CARRIED = ("is_enabled", "needs_approval", "max_turns", "parameters", "input_builder", "include_input_schema")
 
 
-def worker_of(tool: Any) -> Any:
-    return getattr(tool, "_agent_instance", None)
-
-
-def delegate(tool: Any, to: Agent | str, agent: Any, refusals: Refusals) -> Edge | None:
+def delegate(tool: Any, to: Agent | str, agent: Any, hooks: Hooks, refusals: Refusals) -> Edge | None:
     given = internals(tool)
     if "params_adapter" not in given:
         refusals.add("on_invoke_tool", "Leave the one that as_tool() made.")
@@ -42,7 +39,8 @@ def delegate(tool: Any, to: Agent | str, agent: Any, refusals: Refusals) -> Edge
         approval=approval(tool),
         budget=None if given["max_turns"] is None else Budget(model_calls=given["max_turns"]),
         returns="result",
-        _words=lambda payload: _request(given["params_adapter"].dump_python(payload, mode="json"), given),
+        on_transfer=hooks.worker_starts(tool),
+        render=lambda payload: _request(given["params_adapter"].dump_python(payload, mode="json"), given),
     )
 
 

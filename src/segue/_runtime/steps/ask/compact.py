@@ -5,10 +5,11 @@ from itertools import dropwhile
 from ...._kernel import events as ev
 from ...._kernel.errors import ContextTooLong, ModelError
 from ...._kernel.frames import Frame
-from ...._kernel.messages import Message, Tokens
+from ...._kernel.messages import Message
 from ...._kernel.selection import Selection, picks_of
+from ...._team.choosing import Choice
 from ...._team.members import Blob, Member
-from ....models._protocol import Request
+from ....models._protocol import Reply, Request
 from ....views._choose import tail_start
 from ....views._lens import Lens, read, relay, size_of
 from ...effects.model import OutOfBudget, consult, keep, reserve
@@ -84,7 +85,7 @@ async def _summarize(
     while left:
         earlier = f"A summary of what came first:\n{summary}\n\nWhat came next:\n" if summary else ""
         try:
-            summary, tokens = await _ask(run, frame, member, earlier + left[:chunk])
+            reply = await _ask(run, frame, member, earlier + left[:chunk])
         except OutOfBudget:
             return False
         except ContextTooLong:
@@ -93,7 +94,7 @@ async def _summarize(
                 raise
             left = _abridged(left, chunk * _MOST_CHUNKS)
             continue
-        left, event = left[chunk:], ev.Summarized(tokens)
+        left, summary, event = left[chunk:], reply.text, ev.Summarized(reply.tokens, model=reply.model)
         if not left and summary.strip():
             event.selection = Selection(picks_of(_placed(frame, summary, old, kept), frame.history))
         run.emit(frame, event)
@@ -116,8 +117,10 @@ def _placed(frame: Frame, summary: str, old: list[Message], kept: list[Message])
     return [*kept[:at], Message("user", summary, kind="summary"), *kept[at:]]
 
 
-async def _ask(run: Run, frame: Frame, member: Member, text: str) -> tuple[str, Tokens]:
+async def _ask(run: Run, frame: Frame, member: Member, text: str) -> Reply:
     provider, meters = run.setup.summarizer or member.provider, frame.meters
+    if isinstance(provider, Choice):
+        provider = await run.callback(run.lookup.chosen, frame, provider)
     if not run.enter(meters):
         await run.queue(meters)
     try:
@@ -127,4 +130,4 @@ async def _ask(run: Run, frame: Frame, member: Member, text: str) -> tuple[str, 
         reply = await consult(run, frame, provider, request, asked, False)
     finally:
         run.leave(meters)
-    return reply.text, reply.tokens
+    return reply

@@ -1,5 +1,7 @@
 """The step in which an agent's model is asked, and what comes before it: guards, the router, and compaction."""
 
+from copy import copy
+
 from msgspec.structs import replace
 
 from ...._kernel import events as ev
@@ -67,6 +69,10 @@ async def _ask_model(run: Run, frame: Frame, member: Member, offer: Offer) -> No
     text = member.agent.instructions
     if not isinstance(text, str):
         text = str(await run.callback(text, run.lookup.context(frame)) or "")
+    if member.chooses:
+        member = copy(member)
+        member.provider = chosen = await run.callback(run.lookup.chosen, frame, member.provider)
+        member.forced = chosen.forced
     output = run.lookup.reply_type(frame, member)
     instructions = instructions_for(text, member.skills, output)
     lens = read(frame)

@@ -1,0 +1,67 @@
+import re
+
+import pytest
+
+from segue import Agent, Compaction, DefinitionError, Runtime, delegate, views
+from segue._audit.step import step_at
+from segue.testing import call
+from tests.support.scripts import Play, last, results, tools
+
+LOG = "".join(f"line {n}\n" for n in range(500)) + "The Disk is full."
+SMALL = {"compaction": Compaction(result_chars=1000)}
+
+
+def fetch() -> str:
+    return LOG
+
+
+def reads(**arguments):
+    def reply(request):
+        handle = re.search(r'handle "(\w+)"', "".join(message.text for message in request.messages))[1]
+        return call("read_result", handle=handle, **arguments)
+
+    return reply
+
+
+async def test_a_long_result_is_read_in_pages_and_searched_also_after_a_restart(start):
+    pages = [reads(offset=at) for at in range(1000, len(LOG), 1000)]
+    model = Play(desk=[call("fetch"), "Got it.", *pages, reads(search="disk IS"), reads(offset=10**6), "Done."])
+    desk = Agent("desk", tools=[fetch])
+    await (await start(desk, model=model, **SMALL)).conversation("c").send("Go")
+    runtime = await start(desk, model=model, **SMALL)
+    await runtime.conversation("c").send("Read on")
+    assert (tools(model.requests[0]), tools(model.requests[1])) == (["fetch"], ["fetch", "read_result"])
+    *read, found, beyond = results(model.requests[-1])
+    assert "".join(page.rpartition("\n[")[0] for page in read) == LOG
+    assert f"[At offset {LOG.index('Disk')}:]" in found and "offset must be" in beyond
+    events = await runtime.conversation("c").events()
+    assert next(event.text for event in events if event.kind == "settled") == LOG
+    step = await step_at(runtime._store, "c", [event.seq for event in events if event.kind == "asked"][-1])
+    assert results(step.given) == results(model.requests[-1])
+
+
+async def test_a_workers_answer_is_cut_too_and_the_setting_holds_only_while_it_is_given(start):
+    model = Play(desk=[call("ask_clerk", request="Go"), "One.", call("ask_clerk", request="Go"), "Two."], clerk=[LOG])
+    desk = Agent("desk", tools=[delegate(Agent("clerk"))])
+    await (await start(desk, model=model, **SMALL)).conversation("c").send("Go")
+    await (await start(desk, model=model)).conversation("c").send("Again")
+    assert [result == LOG for result in results(model.requests[-1])] == [False, True]
+
+
+@pytest.mark.parametrize(("view", "told"), [(views.full, "line 499"), (views.none, "you were shown no result")])
+async def test_a_handle_opens_nothing_that_a_view_hid(chat_with, view, told):
+    def passes_on(request):
+        return call("ask_clerk", request=last(request)[-120:])
+
+    model = Play(desk=[call("fetch"), passes_on, last], clerk=[reads(offset=len(LOG) - 50), last])
+    desk = Agent("desk", tools=[fetch, delegate(Agent("clerk"), view=view)])
+    assert told in (await (await chat_with(desk, model=model, **SMALL)).send("Go")).text
+
+
+def test_the_limit_is_a_count_and_the_tools_name_is_free():
+    def read_result(): ...
+
+    with pytest.raises(DefinitionError, match="result_chars"):
+        Compaction(result_chars=0)
+    with pytest.raises(DefinitionError, match="read_result"):
+        Runtime(Agent("desk", tools=[read_result]), model=Play(), **SMALL)
