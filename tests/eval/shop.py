@@ -23,6 +23,15 @@ def track(ctx: Context, order: str = "") -> str:
     return f"{order} is near {ctx.state.get('town')}, for {ctx.deps}."
 
 
+@tool(transfers=["porter"])
+def unlock(ctx: Context) -> Agent:
+    """Open the way to parcels."""
+    with open("effects.txt", "a") as file:
+        print("unlocked", file=file)
+    ctx.state["open"] = True
+    return porter
+
+
 def think(request):
     last = request.messages[-1]
     said = next((m.text for m in reversed(request.messages) if m.role == "user" and not m.kind), last.text)
@@ -60,6 +69,8 @@ app = team(
 gated = team(handoff(parcels, approval=True))
 guarded = team(handoff(billing, approval=True))
 hidden = team(handoff(parcels, when=lambda ctx: ctx.state.get("open", False)))
+porter = Agent("porter", tools=[handoff(parcels, when=lambda ctx: ctx.state.get("open", False))])
+keyed = team(unlock, agents=[porter])
 twins = team(*(handoff(Agent(side, tools=[tool(lambda s=side: s, name="look")])) for side in ("left", "right")))
 loose = team(tool(lambda **_: "Noted.", name="note", schema={"type": "object"}))
 alone = team()

@@ -6,7 +6,8 @@ from types import ModuleType
 
 import pytest
 
-from segue import Agent, Budget, ModelError, _clock, handoff, tool
+from segue import Agent, Budget, Middleware, ModelError, _clock, handoff, tool
+from segue.models import Reply
 from segue.testing import FunctionModel, Script, call
 from tests.eval.office import CONVERSATIONS, OPTIONS, Office, ask
 from tests.support.cli import invoke
@@ -146,6 +147,24 @@ def test_a_change_of_code_shows_on_the_recorded_replies(store, replay, changes, 
 def test_a_router_may_take_the_move_that_a_model_took(store, replay):
     store("transfer_to_billing", "look")
     assert replay("c1", "--recorded", router=lambda routing: "billing").code == 0
+
+
+def test_middleware_runs_round_fresh_model_calls_and_round_no_tool(store, replay):
+    seen = []
+
+    class Cache(Middleware):
+        async def model(self, request, ctx, proceed):
+            seen.append("model")
+            return Reply("Cached.") if request.messages[-1].role == "tool" else await proceed(request)
+
+        async def tool(self, ctx, proceed):
+            seen.append("tool")
+            return await proceed()
+
+    store("look", middleware=[Cache()])
+    seen.clear()
+    assert (replay("c1", "--recorded", middleware=[Cache()]).code, seen) == (0, [])
+    assert (replay("c1", middleware=[Cache()]).code, seen) == (0, ["model", "model"])
 
 
 def test_a_renamed_agent_is_no_difference(store, replay):

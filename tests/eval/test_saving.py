@@ -85,3 +85,51 @@ def test_a_doubt_is_not_expected_again(score, outcome):
     assert result.json["turns"] == [{"user": "parcels track", "agent": "parcels"}]
     assert "in doubt" in result.err and "--approve" not in result.err
     assert score([result.json]).code == 0
+
+
+def test_a_case_with_results_repeats_an_approved_call_and_runs_no_tool(score):
+    invoke("approve", "shop.py", talk(REFUND)["pending"][0]["id"], *STORE)
+    Path("cases.yaml").write_text(saved("--results").out)
+    result = invoke("eval", "shop.py", "cases.yaml", "--json", "--compare")
+    assert result.code == 0 and "No tool runs" in result.err
+    assert result.json["results"][0]["turns"][0]["text"] == "Refunded 007."
+    assert Path("effects.txt").read_text() == "007\n"
+
+
+def test_a_call_that_the_results_cannot_answer_is_a_miss_and_is_not_run(score):
+    results = [{"tool": "refund", "arguments": {"order": "008"}, "result": "Refunded."}]
+    for kept in (results, [], None):
+        result = score([{"user": REFUND, "approvals": "approve", "results": kept}])
+        assert result.code == 1 and "expected  a call that has a result" in result.out
+    assert not Path("effects.txt").exists()
+
+
+def test_results_are_given_in_order_beside_cases_whose_tools_run(score):
+    results = [{"tool": "track", "error": "Down"}, {"tool": "track", "result": {"town": "Oslo"}}]
+    turns = [{"user": "parcels track", "text": text} for text in ("Down", '{"town":"Oslo"}', "Oslo")]
+    assert score([{"turns": turns, "results": results}, {"user": "parcels track", "text": "is near"}]).code == 0
+
+
+def test_a_saved_result_brings_its_writes_and_its_handoff(score):
+    invoke("run", "shop.py:keyed", "desk unlock", "--id", "c1", *STORE)
+    invoke("run", "shop.py:keyed", "parcels", "--id", "c1", *STORE)
+    case = saved("--results", "--json").json
+    assert [turn["agent"] for turn in case["turns"]] == ["porter", "parcels"]
+    assert score([case], app="shop.py:keyed").code == 0
+    assert Path("effects.txt").read_text() == "unlocked\n"
+
+
+@pytest.mark.parametrize(
+    ("result", "said"),
+    [
+        ("track", "a result has a 'tool'"),
+        ({"tool": "track", "result": 1, "error": "No"}, "or else its 'error'"),
+        ({"tool": "track", "then": "handoff"}, "go together"),
+        ({"tool": "track", "then": "handoff", "to": "biling"}, "Did you mean 'billing'?"),
+        ({"tool": "track", "writes": [{"op": "set", "path": []}]}, "'writes' lists changes"),
+        ({"tool": "track", "arguments": "A"}, "must be a mapping"),
+    ],
+)
+def test_a_bad_result_is_refused_with_its_line(score, result, said):
+    refused = score([{"user": "hi", "results": [result]}])
+    assert refused.code == 1 and "line 1" in refused.err and said in refused.err

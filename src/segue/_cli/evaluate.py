@@ -71,7 +71,9 @@ def evaluate(
 ) -> None:
     """Score a team on a file of cases.
 
-    Tools really run, and model calls are really paid for. Nothing is approved unless a case says so.
+    Tools really run, unless a case has their results. Model calls are really paid for.
+
+    Nothing is approved unless a case says so.
 
     Nothing is stored without --store. Exits with 0 if the threshold is met, and else with 1.
     """
@@ -132,7 +134,8 @@ def _plans(declared: Runtime, compare: bool, store: str | None) -> tuple[list[Pl
 def _announce(cases: list[Case], repeat: int, plans: int, models: list[str]) -> None:
     what = counted(len(cases), "case") + (f", {repeat} times each," if repeat > 1 else "")
     where = f" in {plans} arrangements" if plans > 1 else ""
-    print(one_line(f"Running {what}{where} on {', '.join(models) or 'no model'}. Tools really run."), file=sys.stderr)
+    tools = "No tool runs" if all(case.results is not None for case in cases) else "Tools really run"
+    print(one_line(f"Running {what}{where} on {', '.join(models) or 'no model'}. {tools}."), file=sys.stderr)
     if DEFAULT_MODEL in models:
         print(f"{DEFAULT_MODEL} is not a language model. To score one, name it with --model.", file=sys.stderr)
     print(file=sys.stderr)
@@ -174,6 +177,10 @@ def case(
             "--approve", metavar="", help="Have the case approve what a person approved, so that it really runs."
         ),
     ] = False,
+    results: Annotated[
+        bool,
+        typer.Option("--results", metavar="", help="Keep the tools' results in the case, so that it runs no tool."),
+    ] = False,
     store: StorePath = None,
     as_json: Annotated[
         bool, typer.Option("--json", metavar="", help="Print one line of JSON Lines, in place of YAML.")
@@ -184,7 +191,7 @@ def case(
     Add it to a file, and correct what should have gone otherwise: segue case ID >> cases.yaml
     """
     with without_team(store) as driver:
-        saved, notes = case_of(id, driver.wait(driver.existing(id).events()), approve=approve)
+        saved, notes = case_of(id, driver.wait(driver.existing(id).events()), approve=approve, results=results)
     if as_json:
         print(json.dumps(saved))
     else:

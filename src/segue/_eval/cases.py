@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from .._kernel.errors import InvalidInput
+from .._kernel.writes import Write
 from .._team.inputs import checked_content, checked_data
 from .._team.names import did_you_mean
 from . import documents
@@ -19,7 +22,9 @@ _STATUSES = ("done", "paused", "stopped", "failed")
 _DECISIONS = ("approve", "reject", "leave")
 _CHECKS = ("agent", "tools", "not_tools", "text", "not_text", "status")
 _TURN_KEYS = ("user", *_CHECKS, "approvals", "state", "note")
-_CASE_KEYS = ("name", "turns", "approvals", "metadata", "note")
+_CASE_KEYS = ("name", "turns", "approvals", "metadata", "results", "note")
+_RESULT_KEYS = ("tool", "arguments", "result", "error", "writes", "then", "to")
+_THEN = ("exit", "break", "handoff", "fail")
 _OTHER_WORDS = {
     **dict.fromkeys(("input", "message", "prompt", "question", "content", "say", "query"), "user"),
     **dict.fromkeys(("contains", "answer", "output", "reply", "response"), "text"),
@@ -71,11 +76,26 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
+class Result:
+    """What a call of a tool gives, in place of running. With no `arguments`, any call of that tool gets it."""
+
+    tool: str
+    arguments: dict[str, Any] | None
+    value: Any
+    error: bool = False
+    writes: tuple[Write, ...] = ()
+    then: Any = ""
+    to: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Case:
     name: str
     line: int
     steps: tuple[Step, ...]
     metadata: dict[str, Any] = field(default_factory=dict)
+    results: tuple[Result, ...] | None = None
+    """None lets the tools run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +166,34 @@ def _case(given: Any, line: int, names: Names) -> Case:
     approvals = _approvals(fields, names)
     steps = tuple(_step(turn, fields.lines.get("turns", line), approvals, names) for turn in turns)
     name = _text(fields["name"], fields, "name") if fields.get("name", "") != "" else f"line {line}"
-    return Case(name, line, steps, _data(fields, "metadata"))
+    results = tuple(_result(each, fields.lines["results"], names) for each in _listed(fields.get("results")))
+    # Even with no value, the key says that no tool is to run.
+    return Case(name, line, steps, _data(fields, "metadata"), results if "results" in map(_key, given) else None)
+
+
+def _result(given: Any, line: int, names: Names) -> Result:
+    fields = _fields(given, _RESULT_KEYS, "a result") if isinstance(given, Mapping) else Mapping(line)
+    if "tool" not in fields or {"result", "error"} <= fields.keys():
+        raise Mistake(fields.line, "a result has a 'tool', and its 'result' or else its 'error'.")
+    then = _choice(fields["then"], _THEN, fields, "then", "ending") if "then" in fields else ""
+    if (then == "handoff") != ("to" in fields):
+        raise Mistake(fields.line, "'then: handoff' and 'to' go together.")
+    try:
+        writes = msgspec.convert(data_of(fields.get("writes", []), fields.line), tuple[Write, ...])
+    except msgspec.ValidationError:
+        writes = None
+    if writes is None or not all(w.path and (w.op != "append" or isinstance(w.value, list)) for w in writes):
+        raise Mistake(fields.lines["writes"], "'writes' lists changes such as {op: set, path: [key], value: 1}.")
+    return Result(
+        # A ladder's rule is called like a tool, but is not among the team's.
+        _text(fields["tool"], fields, "tool"),
+        _data(fields, "arguments") if "arguments" in fields else None,
+        _text(fields["error"], fields, "error") if "error" in fields else data_of(fields.get("result"), fields.line),
+        "error" in fields,
+        writes,
+        then,
+        _choice(fields["to"], names.agents, fields, "to", "agent") if "to" in fields else "",
+    )
 
 
 def _step(given: Any, line: int, approvals: dict[str, str], names: Names) -> Step:

@@ -23,7 +23,8 @@ class Answer:
     """What came of one model call: a reply or a summary, and any verdict or failure that was stored with it."""
 
     asked: ev.Asked
-    events: Sequence[ev.Event]
+    intercepted: list[ev.Intercepted]
+    events: list[ev.Event]
 
     @property
     def is_summary(self) -> bool:
@@ -47,14 +48,17 @@ class Recording:
         """By frame."""
         self.attempts: dict[str, deque[Attempt]] = defaultdict(deque)
         """By call."""
-        asked: dict[str, ev.Asked] = {}
+        asked: dict[str, Answer] = {}
         running: dict[str, int] = {}
         for event, following in zip(events, [*events[1:], None], strict=True):
             if isinstance(event, ev.Asked):
-                asked[event.frame] = event
+                asked[event.frame] = Answer(event, [], [])
+            elif event.frame in asked and isinstance(event, ev.Intercepted) and not event.call:
+                asked[event.frame].intercepted.append(event)
             elif event.frame in asked and _ends_call(event):
                 verdicts = [following] if following and _is_verdict(event, following) else []
-                self.answers[event.frame].append(Answer(asked.pop(event.frame), [event, *verdicts]))
+                asked[event.frame].events.extend([event, *verdicts])
+                self.answers[event.frame].append(asked.pop(event.frame))
             elif isinstance(event, ev.Started):
                 running.setdefault(event.call, event.seq)
             elif isinstance(event, ev.Settled) or (isinstance(event, ev.Paused) and event.call in running):

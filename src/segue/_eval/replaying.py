@@ -180,24 +180,43 @@ class Replay:
     async def model(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
         summary = request.profile is None
         await self._pass(_Gate(frame.frame_id, None, "summary" if summary else "reply"))
+        lane = self._courses.stored_id(frame.frame_id)
+        answers = self._recording.answers[lane]
         if not self._recorded:
-            try:
-                return await provider.reply(request)
-            except ModelError as error:
-                self._error = None if isinstance(error, ContextTooLong) else error
-                raise
-        answers = self._recording.answers[self._courses.stored_id(frame.frame_id)]
+            if run.team.members[request.agent].agent._abandon is None:
+                return await self._ask(run, frame, provider, request)
+            step = self._courses.next_in(lane)  # An agent that runs elsewhere is part of the outside world.
+            while answers and step and answers[0].events[-1].seq < step.seq:
+                answers.popleft()
         if summary and not (answers and answers[0].asked.summary):
             return Reply(_ANY_SUMMARY)
-        events = answers.popleft().events
+        if not answers:
+            raise ModelError("the record has no further reply.")
+        return self._repeat(run, frame, answers.popleft(), request)
+
+    async def _ask(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
+        middleware = run.setup.leaves
+        try:
+            reply: Reply = await (
+                middleware.model(run, frame, provider, request) if middleware else provider.reply(request)
+            )
+        except ModelError as error:
+            self._error = None if isinstance(error, ContextTooLong) else error
+            raise
+        return reply
+
+    def _repeat(self, run: Run, frame: Frame, answer: Answer, request: Request) -> Reply:
+        for event in answer.intercepted:  # They say how many calls the budget was charged.
+            run.emit(frame, ev.Intercepted(event.by, event.what, again=event.again))
+        events = answer.events
         if isinstance(events[0], ev.Summarized):
             return _summary(events[0])
         if isinstance(reply := events[0], ev.Replied) and (reply.text or reply.calls) and not reply.correction:
             calls = [self._raw(call, request) for call in reply.calls]
             return Reply(reply.text, calls, "length" if reply.finish == "length" else "stop", reply.tokens)
         # Of a reply that was blocked, sent back or set aside, too little is stored to judge it again.
-        for event in events:
-            run.emit(frame, replace(event, conversation=""))
+        for stored in events:
+            run.emit(frame, replace(stored, conversation=""))
         raise Unanswered
 
     def _raw(self, call: ToolCall, request: Request) -> RawCall:

@@ -17,8 +17,9 @@ from .._team.links import Action, Link
 from .._team.router import Router
 from .._team.signatures import SchemaArguments
 from .._team.team import Team
+from .answering import Answering, Answers
 from .arranging import Arrangement
-from .cases import EVERY_TOOL, Case, Names, Step
+from .cases import EVERY_TOOL, Case, Names, Step, Use
 from .judging import Miss, judge
 from .observing import Cost, Seen, observe
 
@@ -101,12 +102,16 @@ async def run_all(
 ) -> list[Trial]:
     trials = [Trial(case, number + 1) for case in cases for number in range(repeat)]
     waiting, refused, answered = iter(trials), [], False
+    answering = Answering.of(runtime)
 
     async def work() -> None:
         nonlocal answered
         for trial in waiting:
             chat = runtime.conversation(trial.conversation, metadata=trial.case.metadata)
-            await _play(chat, arrangement, trial)
+            answers = Answers(trial.case.results or (), arrangement.originals)
+            if trial.case.results is not None:
+                answering.answers[chat.id] = answers
+            await _play(chat, arrangement, trial, answers.unanswered)
             if not keep:
                 await chat.delete()
             on_trial(trial)
@@ -125,7 +130,7 @@ async def run_all(
     return trials
 
 
-async def _play(chat: Conversation, arrangement: Arrangement, trial: Trial) -> None:
+async def _play(chat: Conversation, arrangement: Arrangement, trial: Trial, unanswered: list[Use]) -> None:
     seq, told = 0, 0
     for step in trial.case.steps:
         start = perf_counter()
@@ -143,7 +148,9 @@ async def _play(chat: Conversation, arrangement: Arrangement, trial: Trial) -> N
         seq, told = turn.seq, len(turn.messages)
         handlers = arrangement.handlers(seen)
         seen.tools = [replace(use, name=arrangement.originals.get(use.name, use.name)) for use in seen.tools]
-        trial.turns.append(Played(step, seen, handlers, judge(step, seen, handlers)))
+        misses = [Miss("results", "a call that has a result", str(use)) for use in unanswered]
+        unanswered.clear()
+        trial.turns.append(Played(step, seen, handlers, [*judge(step, seen, handlers), *misses]))
         if turn.status == "failed" and step.status != "failed":
             return
 

@@ -1,18 +1,22 @@
 """A stored conversation as a case that expects what happened."""
 
+import json
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._kernel import events as ev
+from .._kernel.codec import encode
 from .._kernel.errors import InvalidInput
 from .._team.tools import ask_user
+from .course import calls_of
 from .observing import observe
 
 
-def case_of(id: str, events: Sequence[ev.Event], *, approve: bool) -> tuple[dict[str, Any], list[str]]:
-    """The case, and what its reader should know. Without `approve`, a turn ends where a person approved a call."""
-    turns, notes = [], []
+def case_of(id: str, events: Sequence[ev.Event], *, approve: bool, results: bool) -> tuple[dict[str, Any], list[str]]:
+    """The case, and what its reader should know. If tools would run, a turn ends at an approval unless `approve`."""
+    turns, approve = [], approve or results
+    notes: list[str] = []
     for number, (message, rest) in enumerate(_turns(events), 1):
         if not isinstance(message.content, str):
             notes.append(f"Turn {number} had attachments, which a case cannot hold.")
@@ -36,7 +40,28 @@ def case_of(id: str, events: Sequence[ev.Event], *, approve: bool) -> tuple[dict
         raise InvalidInput(f"conversation {id!r} holds no text from a user. It may have been redacted.")
     opened = [event.metadata for event in events if isinstance(event, ev.Opened)]
     metadata = {key: value for key, value in opened[-1].items() if key != "segue"}
-    return {"name": id, **({"metadata": metadata} if metadata else {}), "turns": turns}, notes
+    case = {"name": id, **({"metadata": metadata} if metadata else {}), "turns": turns}
+    return case | ({"results": list(_results(events, notes))} if results else {}), notes
+
+
+def _results(events: Sequence[ev.Event], notes: list[str]) -> Iterator[dict[str, Any]]:
+    """What each tool that ran gave, under the arguments that it ran with."""
+    arguments: dict[str, Any] = {}
+    started = set()
+    for event in events:
+        arguments |= {call.id: call.arguments for call in calls_of(event)}
+        if isinstance(event, ev.Decided | ev.Endorsed | ev.Guarded) and event.arguments is not None:
+            arguments[event.call] = event.arguments
+        elif isinstance(event, ev.Started):
+            started.add(event.call)
+        elif isinstance(event, ev.Settled) and event.call in started:
+            if event.posts or not isinstance(event.content, str):
+                notes.append(f"A result of {event.tool} had attachments or notices, which a case cannot hold.")
+            value = json.loads(event.text) if event.json and not event.error else event.text
+            more = {"writes": json.loads(encode(event.writes)), "then": event.then, "to": event.to}
+            result = {"tool": event.tool, "arguments": arguments[event.call]}
+            result |= {"error": value or "Error."} if event.error else {"result": value}
+            yield result | {key: value for key, value in more.items() if value}
 
 
 def _use(name: str, arguments: dict[str, Any]) -> Any:

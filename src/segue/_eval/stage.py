@@ -13,7 +13,7 @@ from .._kernel import events as ev
 from .._kernel.budget import Meter
 from .._kernel.codec import decode
 from .._kernel.errors import NotPending
-from .._kernel.frames import Node
+from .._kernel.frames import Frame, Node
 from .._kernel.pauses import Pause
 from .._runtime import commands
 from .._runtime.core import Caller, Core
@@ -49,6 +49,9 @@ class _Run(Run):
 
     def leave(self, meters: tuple[Meter, ...]) -> None:
         pass
+
+    async def abandon(self, frame: Frame) -> bool:
+        return False  # The task that an agent elsewhere would be told to stop is the stored conversation's.
 
 
 class _Driver(Driver):
