@@ -187,6 +187,20 @@ async def test_a_flow_is_answered_by_a_message_and_its_value_is_data():
     assert value_of(task.artifacts[0].parts[0]) == {"colour": "red", "count": 2}
 
 
+async def test_the_retry_of_an_answer_does_not_answer_a_flows_next_question():
+    @flow
+    async def order(ctx, request: str) -> str:
+        return f"{await ctx.ask('Which colour?')} {await ctx.ask('Which size?')}"
+
+    async with peer_of(order) as it:
+        task = await it.say("go")
+        red = message("red", task_id=task.id)
+        for _ in range(2):
+            assert [pause["text"] for pause in pauses((await it.send(red))[0].task)] == ["Which size?"]
+        assert answer(await it.say("large", task_id=task.id)) == "red large"
+        assert answer((await it.send(red))[0].task) == "red large"
+
+
 @pytest.mark.parametrize("text", ['{"id": 9007199254740993}', "[" * 40 + "]" * 40])
 def test_json_that_a_data_part_would_spoil_stays_text(text):
     assert [part.text for part in to_parts(text, True)] == [text]

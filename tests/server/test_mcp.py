@@ -127,6 +127,18 @@ async def test_failures_and_bad_arguments_are_errors_without_the_teams_words(web
         assert "one line" in await ask(ana, "hi", conversation="a\nb")
 
 
+async def test_the_retry_of_an_answer_does_not_answer_a_flows_next_question():
+    @flow
+    async def desk(ctx, request: str) -> str:
+        return f"{await ctx.ask('Which colour?')} {await ctx.ask('Which size?')}"
+
+    async with serving(create_app(Runtime(desk), mcp=True)) as web, client(web.url) as it:
+        await ask(it, "go", conversation="c")
+        for _ in range(2):
+            assert (await ask(it, "red", conversation="c", key="k"))["text"] == "Which size?"
+        assert (await ask(it, "large", conversation="c"))["text"] == "red large"
+
+
 async def test_files_go_in_and_come_out():
     @flow
     async def desk(ctx, request: str):

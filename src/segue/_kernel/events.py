@@ -587,6 +587,8 @@ class Decided(Durable):
     json: bool = False
     state: dict[str, Any] | None = None
     """Keys of the state that an approval sets."""
+    key: str = ""
+    """The key of the message that gave this answer, so that its retry answers nothing else."""
 
     def _label(self) -> str:
         return f"{self.by} {self.verdict}"

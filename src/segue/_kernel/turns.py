@@ -65,6 +65,8 @@ def decided(state: State, event: ev.Decided) -> None:
     if event.verdict == "answered" and call.decided is not None and is_for_user(call.decided):
         state.told.append(event)
         break_silence(state)
+    if event.key:
+        state.keys[event.key] = (event.content, event.seq)
     if event.state:
         _set_keys(call, event.state)
     call.decision = event

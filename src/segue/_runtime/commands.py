@@ -32,6 +32,7 @@ class Decide(Struct, tag=True):
     content: Content = ""
     json: bool = False
     state: Data | None = None
+    key: str = ""
 
 
 class Resume(Struct, tag=True):

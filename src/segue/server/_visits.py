@@ -19,8 +19,10 @@ from .._kernel.frames import State, TurnState
 from .._kernel.pauses import Pause
 from .._kernel.rules import left_running, on_message
 from .._kernel.transcript import Line, lines
+from .._runtime.commands import Decide
 from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
+from .._team.inputs import checked_content
 from . import _showing as show
 from ._access import Desk, minted
 from ._watching import watched
@@ -88,7 +90,8 @@ class Visit:
             latest.busy = bool(state.root.working or state.waking) and (latest.busy or latest.turn.end is None)
             latest.cancelled |= isinstance(event, ev.Recalled) and latest.turn.status == "done"
         for line in lines(state, event.seq - 1):
-            self.said.append(Said(line, event.key) if isinstance(event, ev.Received) else Said(line, "", latest))
+            sent = isinstance(event, ev.Received) or (isinstance(event, ev.Decided) and event.key)
+            self.said.append(Said(line, getattr(event, "key", "")) if sent else Said(line, "", latest))
 
     async def follow(self, verb: Verb | None, until: Callable[[], bool]) -> AsyncGenerator[ev.Event, None]:
         """Each new event, until `verb` has returned and `until` holds. The verb goes on if the reader walks away."""
@@ -165,7 +168,9 @@ class Visit:
         by, (_, withdrawn) = self.desk.caller.name, on_message(self.state, self.state.seq)
         only = self.own(withdrawn[0]) if len(withdrawn) == 1 and key not in self.state.keys else None
         if only is not None and only.kind == "question":
-            return self.chat.answer(only.id, content, by=by)
+            return self.chat._do(
+                Decide(only.id, "answered", by, None, checked_content(content, "the message"), key=key)
+            )
         return self.chat.send(content, key=key, by=by)
 
     async def loaded(self, content: Content) -> Content:

@@ -40,12 +40,12 @@ async def decide(run: Run, command: Decide) -> ev.Until:
             run.emit(call, ev.Endorsed(call.id, pause.id, command.by, edit, command.state))
             return "stored"
     keys = ((call.vouched or {}) | (command.state or {})) if command.verdict == "approved" else None
-    if keys:
+    if keys or command.key:
         run.writer.extend()
     content = run.stash(command.content)
-    run.emit(
-        call, ev.Decided(call.id, pause.id, command.verdict, command.by, arguments, content, command.json, keys or None)
-    )
+    event = ev.Decided(call.id, pause.id, command.verdict, command.by, arguments, content, command.json)
+    event.state, event.key = keys or None, command.key
+    run.emit(call, event)
     return "stored" if call.apart else "turn"
 
 
