@@ -29,6 +29,9 @@ from segue import (
     retry,
     views,
 )
+from segue._eval.recording import read
+from segue._eval.replaying import Replay
+from segue._runtime.runtime import core_of
 from segue.a2a import _peer, remote
 from segue.server import create_app
 from segue.testing import FunctionModel, Script, call
@@ -315,6 +318,17 @@ async def test_a_fork_and_an_erased_conversation_leave_the_original_task_alone(f
         assert "far ask" in far.heard[1] and "For how many?" in far.heard[1]
         assert answered.task_id == asked.task_id and not far.cancelled
         assert len({asked.context_id, forked.context_id, anew.context_id}) == 3
+
+
+@pytest.mark.parametrize("edge", TOOLS)
+async def test_a_replay_takes_its_words_from_the_record(far, edge):
+    async with team(far.url, edge) as runtime, team(far.url, edge) as today:
+        for text in ("hello", "far ask", "two"):
+            await runtime.conversation("c").send(text)
+        far.headers.clear()
+        replay = Replay(core_of(today), await read(runtime, "c"), recorded=False)
+        assert await asyncio.create_task(replay.run()) is None
+        assert far.headers == []
 
 
 async def test_no_card_redirect_or_file_takes_a_request_to_another_origin(far):
