@@ -90,7 +90,7 @@ def test_an_event_is_applied_as_it_reads_back_or_is_refused_with_nothing_changed
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(writing, "apply", lambda state, event: applied.append(event))
         try:
-            writer.emit(session.state.root, event)
+            writer.emit(session.state.root, event, ("agent",))
         except InvalidInput:
             assert (vars(session), vars(writer), applied) == (*before, [])
             return

@@ -50,7 +50,7 @@ _INDEXED = {
 
 _SYNC, _REINDEX = 1, 2
 _body = attrgetter("body")
-_NEEDS = {kind: _SYNC * issubclass(kind, ev.Durable) | _REINDEX * (kind in _INDEXED) for kind in get_args(ev.Stored)}
+_NEEDS = {kind.kind: _SYNC * issubclass(kind, ev.Durable) | _REINDEX * (kind in _INDEXED) for kind in get_args(ev.Stored)}
 
 
 def stored_form(content: Content, blobs: dict[str, bytes]) -> Content:
@@ -99,6 +99,7 @@ class Writer:
             event = read(body := encode(event))
         except UNREADABLE:
             event = read(body := storable(event))
+        label = event._label()
         apply(self.state, event)
         try:
             salt = pool.pop()
@@ -107,11 +108,10 @@ class Writer:
         # This is `chain.link`, written out because nothing runs more often. Every reader checks it against that.
         session = self.session
         kind = event.kind
-        label = event._label()
         data = session.hash + sha256(salt + body).digest() + stamp(seq, at) + f"{kind} {label}".encode()
         session.hash = hash = hmac.digest(self.key, data, "sha256") if self.key else sha256(data).digest()
         self.records.append(Record(seq, at, kind, label, body, salt, hash))
-        self._needs |= _NEEDS[type(event)]
+        self._needs |= _NEEDS[kind]
 
     def extend(self) -> None:
         """Call this before an event with a field that changes control, and that format 1 did not begin with."""

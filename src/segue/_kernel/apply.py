@@ -27,7 +27,7 @@ MAX_FREE = 500
 
 def apply(state: State, event: ev.Event) -> None:
     at = event.at
-    if (kind := type(event)) in _UNTIMED:
+    if (kind := event.__class__) in _UNTIMED:
         state.parked &= kind in _BESIDE
     elif at > state.at:
         state.clock += at - state.at

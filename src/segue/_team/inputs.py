@@ -20,6 +20,8 @@ MAX_AFTER = 100 * 365 * 86400
 
 
 def checked_content(value: Any, what: str = "the message") -> Content:
+    if type(value) is str and len(value) <= MAX_TEXT and value.isascii() and value.strip():
+        return value
     if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
         value = tuple(map(Text, value)) or ""
     content = value if isinstance(value, str) else as_parts(value)

@@ -54,9 +54,10 @@ async def consult(run: Run, frame: Frame, provider: Provider, request: Request, 
         asked.middleware = bool(run.team.round(frame.stack[-1].agent, "model"))
     run.emit(frame, asked)
     await run.clear_to_act()
-    limit = run.time_limit(frame.meters)
     try:
-        return await (reply(request) if limit is None else _timed(run, frame, partial(reply, request), *limit, last))
+        if (limit := run.time_limit(frame.meters)) is None:
+            return await reply(request)
+        return await _timed(run, frame, partial(reply, request), *limit, last)
     except ModelError as error:
         if error.tokens != Tokens():
             run.emit(frame, ev.Replied(tokens=error.tokens, finish="error"))

@@ -140,13 +140,13 @@ def _request(
         request.output = output.spec
     if last or member.forced == "none" or (frame.strikes and needs_enforcing(frame, member)):
         request.tools, request.withheld, request.tool_choice = (), offer.specs, "none"
+        asked.choice = "none"
     elif member.forced and frame.stack[-1].fresh and not frame.stack[-1].moves_off:
         possible = member.forced in offer.actions or (member.forced == "required" and offer.specs)
-        request.tool_choice = member.forced if possible else "auto"
+        asked.choice = request.tool_choice = member.forced if possible else "auto"
     if last:
         asked.note = LAST_CALL.format(run.state.meter.describe())
         request.messages.append(Message("user", asked.note, kind="note"))
-    asked.choice = request.tool_choice
     known = run.state.prompts.get(member.name, ("", ""))
     if known[0] != instructions.digest:
         asked.instructions = keep(run, instructions)
