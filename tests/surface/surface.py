@@ -135,13 +135,17 @@ def current():
 
 
 def promised():
-    lines = (line.partition(" |") for line in PROMISED.read_text().splitlines())
-    return {name: set(features.split()) for name, _, features in lines}
+    known = {}
+    for name, _, features in (line.partition(" |") for line in PROMISED.read_text().splitlines()):
+        known.setdefault(name, set()).update(features.split())
+    return known
 
 
 if __name__ == "__main__":
     PROMISED.touch()
-    known = promised()
-    for name, features in current().items():
-        known[name] = known[name] | {each for each in features if each[0] != "!"} if name in known else features
-    PROMISED.write_text("".join(" ".join([name, "|", *sorted(known[name])]) + "\n" for name in sorted(known)))
+    known, lines = promised(), PROMISED.read_text().splitlines()
+    for name, features in current().items():  # No line is ever changed. What a name gains gets a line of its own.
+        new = {each for each in features - known[name] if each[0] != "!"} if name in known else features
+        if new or name not in known:
+            lines.append(" ".join([name, "|", *sorted(new)]))
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(lines, key=lambda line: line.partition(" |")[0])))

@@ -50,7 +50,9 @@ _INDEXED = {
 
 _SYNC, _REINDEX = 1, 2
 _body = attrgetter("body")
-_NEEDS = {kind.kind: _SYNC * issubclass(kind, ev.Durable) | _REINDEX * (kind in _INDEXED) for kind in get_args(ev.Stored)}
+_NEEDS = {
+    each.kind: _SYNC * issubclass(each, ev.Durable) | _REINDEX * (each in _INDEXED) for each in get_args(ev.Stored)
+}
 
 
 def stored_form(content: Content, blobs: dict[str, bytes]) -> Content:

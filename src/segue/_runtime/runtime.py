@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -19,18 +19,20 @@ from .._kernel.budget import DEFAULT_BUDGET, Budget, overlay
 from .._kernel.chain import Trust
 from .._kernel.errors import Busy, DefinitionError, InvalidInput, SegueError
 from .._kernel.events import Status
+from .._kernel.frames import Node
 from .._stores import open_store
 from .._stores.common import Outage
 from .._stores.protocol import Query, Store, Summary
 from .._team.agents import Agent, Flow
 from .._team.choosing import ModelChoice
+from .._team.context import Context
 from .._team.generics import Out
 from .._team.guards import Guard
 from .._team.inputs import checked_data, checked_name
 from .._team.middleware import Middleware
 from .._team.team import Team
 from .._team.tools import frozen
-from .commands import Resume
+from .commands import Command, Resume
 from .conversation import Conversation
 from .core import Caller, Core, Engine
 from .effects.chain import Chain
@@ -246,6 +248,16 @@ class Runtime(Generic[Out]):
 def core_of(face: Runtime | Conversation) -> Core:
     """The inner interface behind a runtime or a conversation."""
     return face._core
+
+
+def submit(chat: Conversation, command: Command) -> Coroutine[Any, Any, Turn]:
+    """Carry out a command that no public verb can spell."""
+    return chat._do(command)
+
+
+def node_of(context: Context) -> Node:
+    """The frame or the call that a context was made for."""
+    return context._node
 
 
 def rebuilt(runtime: Runtime, **changes: Any) -> Runtime:

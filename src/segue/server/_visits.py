@@ -20,7 +20,7 @@ from .._kernel.pauses import Pause
 from .._kernel.rules import left_running, on_message
 from .._kernel.transcript import Line, lines
 from .._runtime.commands import Decide
-from .._runtime.runtime import core_of
+from .._runtime.runtime import core_of, submit
 from .._runtime.turn import Turn
 from .._team.inputs import checked_content
 from . import _showing as show
@@ -168,8 +168,8 @@ class Visit:
         by, (_, withdrawn) = self.desk.caller.name, on_message(self.state, self.state.seq)
         only = self.own(withdrawn[0]) if len(withdrawn) == 1 and key not in self.state.keys else None
         if only is not None and only.kind == "question":
-            return self.chat._do(
-                Decide(only.id, "answered", by, None, checked_content(content, "the message"), key=key)
+            return submit(
+                self.chat, Decide(only.id, "answered", by, None, checked_content(content, "the message"), key=key)
             )
         return self.chat.send(content, key=key, by=by)
 

@@ -126,7 +126,7 @@ async def _overruled(context: Context, settled: Sequence[Settled]) -> dict[str, 
 def _result_type(tool: Any) -> OutputType | None:
     if (worker := worker_of(tool)) is not None:
         return output_of(worker)
-    return Tool(tool.__wrapped__)._output if hasattr(tool, "__wrapped__") else None
+    return Tool(tool.__wrapped__)._output if hasattr(tool, "__wrapped__") else None  # noqa: SLF001
 
 
 def _result(

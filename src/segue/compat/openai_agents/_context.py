@@ -9,6 +9,7 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from ..._kernel.errors import SegueError
 from ..._kernel.frames import Call, Frame
+from ..._runtime.runtime import node_of
 from ..._team.context import Context
 from ..._team.signatures import awaited
 from ..._team.tools import Condition
@@ -17,11 +18,11 @@ from ._items import input_item
 
 
 def frame_of(context: Context) -> Frame:
-    return context._node.frame if isinstance(context._node, Call) else context._node
+    return node.frame if isinstance(node := node_of(context), Call) else node
 
 
 def arguments_of(context: Context) -> str:
-    return json.dumps(context._arguments, ensure_ascii=False)
+    return json.dumps(context.arguments.copy(), ensure_ascii=False)
 
 
 def worker_of(tool: Any) -> Any:

@@ -11,6 +11,7 @@ from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessa
 
 from ..._kernel.errors import FatalToolError, describe
 from ..._kernel.frames import Call
+from ..._runtime.runtime import node_of
 from ..._team.context import Context
 from ..._team.middleware import Middleware
 from ..._team.names import legal
@@ -65,7 +66,7 @@ class Hooks(Middleware):
 
     def worker_starts(self, tool: Any) -> Callable[..., Awaitable[None]] | None:
         async def on_tool_start(payload: Any, context: Context) -> None:
-            wrapper = tool_context(context, self._agent, cast(Call, context._node))
+            wrapper = tool_context(context, self._agent, cast(Call, node_of(context)))
             await self.tell("on_tool_start", context, wrapper, tool)
 
         return on_tool_start if self else None
