@@ -4,6 +4,7 @@ import pytest
 
 from segue import Agent, Context, OutcomeUnknown, delegate, detour, flow, handoff, tool
 from segue.testing import FunctionModel, call
+from tests.support.scripts import Gate
 
 
 def paying(ledger):
@@ -150,3 +151,93 @@ async def test_a_fork_does_not_repeat_a_call_that_the_original_ruled_out(chat_wi
     await chat.resolve((await chat.send("go")).pending[0].id, "did_not_happen", by="dana")
     fork = await chat.fork(at=next(event.seq for event in await chat.events() if event.kind == "joined"))
     assert [pause.hold for pause in (await fork.resume()).pending] == [True] and ledger == [chat.id] * 2
+
+
+def assigning(request):
+    """The desk gives each message but small talk to one background task. The payer pays once it is told to."""
+    said = request.messages[-1]
+    if said.role != "user" or said.kind or said.text == "hello":
+        return "Done."
+    if request.agent == "desk":
+        return call("ping") if said.text == "ping" else call("ask_payer", request=said.text, task="bill")
+    return call("pay") if "pay" in said.text else call("ping")
+
+
+async def forks_that_pay(chat, ledger):
+    paid = []
+    for event in (await chat.events())[2:]:
+        fork = await chat.fork(at=event.seq)
+        await fork.resume()
+        await fork.wait()
+        paid += [event.kind] * (fork.id in ledger)
+    return paid
+
+
+async def test_an_approved_background_task_pays_in_no_fork_even_turns_later(chat_with):
+    ledger, gate = [], Gate()
+
+    async def model(request):
+        if request.agent == "payer":
+            await gate()
+        return assigning(request)
+
+    edge = delegate(Agent("payer", tools=[paying(ledger)]), background=True, approval=True)
+    desk = Agent("desk", tools=[edge, tool(lambda: "pong", name="ping", approval=True)])
+    chat = await chat_with(desk, model=FunctionModel(model))
+    for text in ("pay it", "ping"):
+        await chat.approve((await chat.send(text)).pending[0].id, by="dana")
+    gate.open()
+    await chat.wait()
+    assert ledger == [chat.id] and await forks_that_pay(chat, ledger) == []
+
+
+async def test_an_approved_request_to_a_running_task_pays_in_no_fork(chat_with):
+    ledger, gate = [], Gate()
+
+    async def ping() -> str:
+        await gate()
+        return "pong"
+
+    payer = Agent("payer", tools=[paying(ledger), ping])
+    edge = delegate(payer, background=True, approval=lambda ctx: "pay" in ctx.arguments["request"])
+    chat = await chat_with(Agent("desk", tools=[edge]), model=FunctionModel(assigning))
+    await chat.send("look it up")
+    await gate.reached()
+    await chat.approve((await chat.send("pay it")).pending[0].id, by="dana")
+    gate.open()
+    await chat.wait()
+    assert ledger == [chat.id] and await forks_that_pay(chat, ledger) == []
+
+
+async def test_an_answer_that_came_as_a_message_is_asked_for_again(chat_with):
+    ledger = []
+    pay = paying(ledger)
+
+    @flow
+    async def refund(ctx, request: str) -> str:
+        return await ctx.call(pay) if await ctx.ask("How many?", output=int, on_message="answer") else "none"
+
+    chat = await chat_with(refund)
+    for text in ("go", "a few", "2"):
+        await chat.send(text)
+    assert ledger == [chat.id] and await forks_that_pay(chat, ledger) == []
+    for event in await chat.events():
+        if event.kind == "paused":
+            fork = await chat.fork(at=event.seq)
+            assert len((await fork.status()).pending) == 1
+            assert (await fork.send("1")).text == "paid"
+
+
+async def test_what_two_approved_is_not_renewed_by_one(chat_with):
+    ledger = []
+    edge = delegate(Agent("payer", tools=[paying(ledger)]), approval=True, approvers=2)
+    chat = await chat_with(Agent("desk", tools=[edge]), model=FunctionModel(first_tool))
+    (pause,) = (await chat.send("go")).pending
+    for name in ("dana", "erin"):
+        await chat.approve(pause.id, by=name)
+    fork = await chat.fork(at=next(event.seq for event in await chat.events() if event.kind == "delegated"))
+    (pause,) = (await fork.resume()).pending
+    await fork.approve(pause.id, by="dana")
+    assert ledger == [chat.id]
+    await fork.approve(pause.id, by="erin")
+    assert ledger == [chat.id, fork.id]

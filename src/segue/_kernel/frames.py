@@ -316,6 +316,8 @@ class Task(Struct, eq=False):
     window: Window = fresh(default_factory=Window)
     stopped: bool = False
     """Its latest frame was closed before it had an answer."""
+    turn: int = 0
+    """The turn in which its latest frame began."""
 
 
 class Waiting(Struct, eq=False):

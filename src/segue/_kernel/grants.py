@@ -18,9 +18,22 @@ def record(state: State, call: Call, event: Decided, cleared: list[Call]) -> Non
         for grant in borrowed(state, call):
             grant.borrowed = grant.pause.hold and not pause.hold
     if state.grants and state.grants[-1].turn != state.turns:
-        state.grants = [grant for grant in state.grants if grant.call.frame is state.root and _moved_away(grant)]
+        oldest = min((_since(state, task) for task in state.root.working.values()), default=state.turns)
+        state.grants = [g for g in state.grants if g.turn >= oldest or (g.call.frame is state.root and _moved_away(g))]
     if event.verdict != "rejected" and not call.asks_user:
-        state.grants = [*state.grants, Grant(call, pause, event, state.turns, len(call.frame.history), cleared)]
+        # An answer that did not fit was asked for again, and nothing rests on it.
+        kept = [grant for grant in state.grants if grant.call is not call or call.kind != "question"]
+        state.grants = [*kept, Grant(call, pause, event, state.turns, len(call.frame.history), cleared)]
+
+
+def hand_down(state: State, call: Call, task: Call) -> None:
+    """What was decided about a request goes on with the background task that is given it."""
+    state.grants = [*state.grants, *(replace(g, call=task, cleared=[]) for g in state.grants if g.call is call)]
+
+
+def _since(state: State, top: Call) -> int:
+    """The turn in which the work below a call of the root began. Only a background task outlasts its turn."""
+    return state.turns if top.task is None else top.task.turn
 
 
 def borrowed(state: State, call: Call) -> list[Grant]:
@@ -32,7 +45,7 @@ def borrowed(state: State, call: Call) -> list[Grant]:
 
 
 def _covers(state: State, grant: Grant, above: list[Call]) -> bool:
-    decided, verdict, same_turn = grant.call, grant.decision.verdict, grant.turn == state.turns
+    decided, verdict, same_turn = grant.call, grant.decision.verdict, grant.turn >= _since(state, above[-1])
     if verdict == "answered":  # An answer can be passed on to anyone.
         return same_turn
     if verdict == "did_not_happen":
@@ -64,18 +77,19 @@ def after(place: str, other: str) -> bool:
 
 
 def in_fork(state: State, call: Call, pause: Pause) -> Pause:
-    """`pause` as a fork shows it. It is for a reviewer if a decision that it would renew was."""
-    reason, hold = pause.reason.partition(_FORK)[0].rstrip(), pause.hold
+    """`pause` as a fork shows it. It is for a reviewer, or for several, if a decision that it would renew was."""
+    reason, hold, approvers = pause.reason.partition(_FORK)[0].rstrip(), pause.hold, pause.approvers
     if not call.asks_user:  # whose reason is the agent's own words to the user
         grants = borrowed(state, call) if pause.kind == "approval" and call.kind == "tool" else []
         hold = hold or any(grant.pause.hold for grant in grants)
+        approvers = max([approvers, *(grant.pause.approvers for grant in grants)])
         reason = f"{reason} {_FORK}{_renewing(grants)})".lstrip()
-    return replace(pause, reason=reason, hold=hold, fork=state.source)
+    return replace(pause, reason=reason, hold=hold, approvers=approvers, fork=state.source)
 
 
 def _renewing(grants: list[Grant]) -> str:
-    made = [
+    made = dict.fromkeys(
         f"{g.decision.by} {g.decision.verdict.replace('did_not_happen', 'ruled out')} {g.call.name}"
         for g in grants[-_MOST_NAMED:]
-    ]
+    )
     return f" There, {', and '.join(made)}. Approving this call lets the fork go on from that." if made else ""

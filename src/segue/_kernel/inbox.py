@@ -1,7 +1,7 @@
 """Transitions of what arrives: messages, notices and timers, and how each enters history."""
 
 from . import events as ev
-from . import wording
+from . import grants, wording
 from .budget import Meter, lender_of, loan
 from .closing import close, steer, unpause
 from .frames import Frame, State, Timer, Waiting
@@ -23,6 +23,7 @@ def received(state: State, event: ev.Received) -> None:
     if event.answers:
         call = unpause(state, event.answers)
         call.decision = ev.Decided(call.id, event.answers, "answered", event.by or USER, content=event.content)
+        grants.record(state, call, call.decision, [])
         state.root.data = {**state.root.data, **event.state}
         return
     state.inbox.append(event)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from . import events as ev
-from . import wording
+from . import grants, wording
 from .budget import lender_of, loan
 from .closing import close, steer, unpause
 from .frames import Call, Frame, State, Task, TaskStatus, Waiting
@@ -18,11 +18,13 @@ def assign(state: State, call: Call, event: ev.Delegated) -> Call:
     owner = call.frame
     task = owner.tasks.setdefault(event.task, Task(event.task, event.to))
     owner.listed[task.name] = TaskStatus(task.name, task.agent, "running")
+    task.turn = state.turns
     undefer(state, call)
     if event.background:
         apart = call.apart or (owner is state.root and owner.flow is None)  # A flow's tasks end with it.
         meters = tuple(map(loan, call.meters))
-        call = replace(call, id=call.id + "t", place="", meters=meters, apart=apart, origin=call)
+        origin, call = call, replace(call, id=call.id + "t", place="", meters=meters, apart=apart, origin=call)
+        grants.hand_down(state, origin, call)
         state.calls[call.id] = owner.working[task.name] = call
     call.task, task.call = task, call
     return call
@@ -60,7 +62,9 @@ def steered(state: State, event: ev.Steered) -> None:
     call = state.calls[event.call]
     call.attempts, call.decision = call.attempts + 1, None
     undefer(state, call)
-    frame = call.frame.working[event.task].child
+    working = call.frame.working[event.task]
+    grants.hand_down(state, call, working)
+    frame = working.child
     assert frame is not None
     frame.waiting.append(Waiting(event.seq, Message("user", event.content)))
     steer(state, frame, event.seq)

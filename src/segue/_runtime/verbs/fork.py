@@ -77,7 +77,7 @@ def _ask_again(run: Run, grant: Grant) -> None:
     A flow with later steps under way cannot go back. Its next tool then waits for an approval, as under any grant.
     """
     asked, frame = grant.call, grant.call.frame
-    if frame.steps.get(asked.place) is not asked or frame.done or frame.closing:
+    if frame.steps.get(asked.place) is not asked or asked.result is None or frame.done or frame.closing:
         return
     later = [step for step in frame.steps.values() if step.result is None and after(step.place, asked.place)]
     if frame.outcome or frame.failure or frame.batch or any(s.child or s.pause or s.earlier for s in later):
