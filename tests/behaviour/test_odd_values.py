@@ -1,6 +1,7 @@
 """Whatever users, tools, routers and providers hand over, the turn has an outcome and the journal opens again."""
 
 import asyncio
+import enum
 import io
 import math
 from pathlib import Path
@@ -12,7 +13,7 @@ from segue._kernel.messages import Tokens
 from segue._runtime.effects.tool import MAX_RESULT
 from segue.models import RawCall, Reply
 from segue.testing import call
-from tests.support.scripts import Play, last
+from tests.support.scripts import Gate, Play, last, said
 
 SECRET = "made-up-0123456789"
 URL = f"https://app:{SECRET}@rates.example/v1?key={SECRET}"
@@ -148,3 +149,24 @@ async def test_credentials_in_an_exception_reach_neither_the_journal_nor_the_mod
     await chat.send("Go")
     stored = repr(await chat.events())
     assert SECRET not in stored and "rates.example/v1" in stored
+
+
+async def test_look_alikes_of_text_and_numbers_reach_a_holder_in_another_process(start):
+    class Marked(str):
+        pass
+
+    class Seconds(float):
+        pass
+
+    sender, gate = enum.Enum("Sender", {"BANK": "bank"}, type=str), Gate()
+    desk, model = Agent("desk"), Play(desk=[gate.then("Hi")])
+    here = (await start(desk, model=model)).conversation("chat")
+    there = (await start(desk, model=model, beside=True)).conversation("chat")
+    sending = await gate.holding(here.send("One"))
+    await there.post(Marked("Paid"), by=sender.BANK, after=Seconds(3600))
+    await there.send(Marked("Two"), key=Marked("k"), on_busy=Marked("queue"), wait=False)
+    gate.open()
+    await sending
+    await there.wait()
+    assert await said(there, "user") == ["One", "Two"]
+    assert [(e.content, e.by) for e in await there.events() if e.kind == "posted"] == [("Paid", "bank")]

@@ -118,5 +118,5 @@ class Setup:
 def checked_on_busy(value: Any, error: type[Exception]) -> OnBusy:
     if value not in get_args(OnBusy):
         raise error(f"on_busy={value!r} must be 'queue', 'steer' or 'reject'.")
-    checked: OnBusy = value
+    checked: OnBusy = next(way for way in get_args(OnBusy) if way == value)  # not a subclass of str
     return checked

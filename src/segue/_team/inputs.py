@@ -24,7 +24,7 @@ def checked_content(value: Any, what: str = "the message") -> Content:
         return value
     if isinstance(value, (list, tuple)) and all(isinstance(item, str) for item in value):
         value = tuple(map(Text, value)) or ""
-    content = value if isinstance(value, str) else as_parts(value)
+    content = str.__str__(value) if isinstance(value, str) else as_parts(value)  # A subclass has no JSON form.
     if content is None:
         raise InvalidInput(f"{what} must be text, or a list of Text, Image and File, not {type(value).__name__}.")
     media = () if isinstance(content, str) else _attachments(content, what)
@@ -56,7 +56,7 @@ def _attachments(parts: tuple[Part, ...], what: str) -> list[Media]:
 def checked_name(value: Any, what: str) -> str:
     if not is_name(value):
         raise InvalidInput(f"{what} must be one line of 1 to {MAX_NAME} characters, not {repr(value)[:60]}.")
-    return str(value)
+    return str.__str__(value)  # An enum's member gives its value.
 
 
 def checked_data(value: Any, what: str) -> Data:
@@ -70,7 +70,8 @@ def checked_notice(
     content: Any, by: Any, key: Any, state: Any, wake: bool, after: float | timedelta | None, if_silent: bool
 ) -> ev.Posted:
     seconds = after.total_seconds() if isinstance(after, timedelta) else after
-    if seconds is not None and not (type(seconds) in (int, float) and 0 <= seconds <= MAX_AFTER):
+    is_number = isinstance(seconds, (int, float)) and not isinstance(seconds, bool)
+    if seconds is not None and not (is_number and 0 <= seconds <= MAX_AFTER):
         raise InvalidInput(f"after={after!r} must be a timedelta or a number of seconds, from 0 to 100 years.")
     if if_silent and seconds is None:
         raise InvalidInput("if_silent=True is for a timer. Give after= too, in seconds.")
@@ -80,6 +81,6 @@ def checked_notice(
         "" if key is None else checked_name(key, "key"),
         {} if state is None else checked_data(state, "state"),
         bool(wake),
-        None if seconds is None else _clock.now() + seconds,
+        None if seconds is None else _clock.now() + float(seconds),
         bool(if_silent),
     )
