@@ -20,6 +20,9 @@ from segue._kernel.masking import masked
         ("X-Api-Key: S3C was refused", "X-Api-Key: *** was refused"),
         ("Illegal header value b'Bearer sk-S3C\\n'", "Illegal header value b'Bearer ***\\n'"),
         ("host=db password=S3C dbname=crm", "host=db password=*** dbname=crm"),
+        ("{'Ocp-Apim-Subscription-Key': 'S3C'}", "{'Ocp-Apim-Subscription-Key': '***'}"),
+        ("AccountName=a;AccountKey=S3C==;Suffix=b", "AccountName=a;AccountKey=***;Suffix=b"),
+        ("aws_secret_access_key='S3C'", "aws_secret_access_key='***'"),
     ],
 )
 def test_credentials_are_masked_and_the_rest_is_kept(text, shown):

@@ -2,15 +2,19 @@
 
 import asyncio
 import contextvars
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 
 import pytest
 from openai import AsyncOpenAI
 
-from segue import Agent, Model, Runtime, Tool, guards, handoff, run
+from segue import Agent, Context, Model, Runtime, Tool, guards, handoff, run
+from segue._journal.writer import Writer
 from segue.testing import FunctionModel, Script, call
-from tests.support.scripts import last, until
+from tests.support.scripts import kinds, last, until
 from tests.support.servers import ModelServer
 
 TENANT = contextvars.ContextVar("tenant", default="nobody")
@@ -104,3 +108,52 @@ async def test_a_turn_is_cancelled_while_a_sync_guard_waits():
         await chat.cancel()
         assert (await sending).status == "cancelled"
         released.set()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", TEAMS)
+async def test_a_sync_callback_may_start_a_task(kind):
+    tries, tasks = [], []
+
+    def notify(_):
+        tries.append(None)
+        tasks.append(asyncio.create_task(asyncio.sleep(0, "sent")))
+
+    async with Runtime(TEAMS[kind](notify), model=FunctionModel(lambda request: "Hi")) as runtime:
+        for _ in range(3):
+            assert (await runtime.conversation().send("One")).text == "Hi"
+    assert await asyncio.gather(*tasks) == ["sent"] * 3 and len(tries) == 4
+
+
+async def test_a_sync_callback_may_use_the_loops_sqlite_connection():
+    with closing(sqlite3.connect(":memory:")) as db:
+        agent = Agent("a", instructions=partial(lambda sql, ctx: db.execute(sql).fetchone()[0], "select 'Be brief.'"))
+        async with Runtime(agent, model=FunctionModel(lambda request: request.instructions)) as runtime:
+            assert "Be brief." in (await runtime.conversation().send("One")).text
+
+
+@pytest.mark.parametrize("needs", [lambda: None, asyncio.get_running_loop, asyncio.get_event_loop])
+async def test_a_sync_callback_writes_and_emits_once_and_only_the_loop_touches_the_journal(needs, monkeypatch):
+    writers, emit = set(), Writer.emit
+    monkeypatch.setattr(Writer, "emit", lambda *given: (writers.add(threading.get_ident()), emit(*given)))
+
+    def count(ctx: Context):
+        ctx.state["moves"] = ctx.state.get("moves", 0) + 1
+        ctx.emit("moved")
+        needs()
+
+    desk = Agent("a", tools=[handoff(Agent("b"), on_transfer=count)])
+    async with Runtime(desk, model=Script(a=[call("transfer_to_b")], b=["Hi"])) as runtime:
+        chat = runtime.conversation()
+        assert (await chat.send("One")).state == {"moves": 1}
+        assert (await kinds(chat)).count("emitted") == 1 and writers == {threading.get_ident()}
+
+
+async def test_a_callbacks_credentials_are_masked_in_the_log(caplog):
+    def refuse(ctx: Context):
+        raise ConnectionError("https://app:{0}@crm.example/?key={0}".format("s3" + "cret"))
+
+    desk = Agent("a", tools=[handoff(Agent("b"), on_transfer=refuse)])
+    async with Runtime(desk, model=Script(a=[call("transfer_to_b"), "Sorry"])) as runtime:
+        await runtime.conversation().send("One")
+    assert "https://***@crm.example/?key=***" in caplog.text and "s3cret" not in caplog.text

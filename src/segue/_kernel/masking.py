@@ -3,10 +3,13 @@
 Each pattern keeps its first group, and hides the rest. All are bounded, so no text takes more than linear time.
 """
 
+import logging
 import re
+from contextlib import suppress
 
 _SECRET = (
-    r"(?:api[-_]?key|(?:access|auth|api|refresh|private|security)[-_]?token|secret(?:[-_]?key)?|passw(?:or)?d|pwd)"
+    r"(?:(?:api|account|subscription|private)[-_]?key|(?:access|auth|api|refresh|private|security|session)[-_]?token"
+    r"|secret(?:[-_]?(?:access[-_]?)?key)?|passw(?:or)?d|pwd)"
 )
 _HEADER = r"(?:authorization|cookie)"
 _PATTERNS = (
@@ -28,3 +31,13 @@ def masked(text: str) -> str:
     for pattern in _PATTERNS:
         text = re.sub(pattern, r"\1***", text, flags=re.IGNORECASE)
     return text
+
+
+def mask_record(record: logging.LogRecord) -> bool:
+    """A filter for a logger. A formatter prints `exc_text`, where there is one, in place of the exception."""
+    with suppress(Exception):  # The handler reports a message that cannot be made.
+        if (message := masked(plain := record.getMessage())) != plain:
+            record.msg, record.args = message, None
+    if record.exc_info:
+        record.exc_text = masked(logging.Formatter().formatException(record.exc_info))
+    return True

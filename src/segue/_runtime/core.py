@@ -12,12 +12,14 @@ from .._journal.feed import Feed
 from .._journal.journals import Journals
 from .._kernel import events as ev
 from .._kernel.errors import SegueError
+from .._kernel.masking import mask_record
 from .._stores.protocol import Store
 from .commands import Await, Cancel, Command, LateResult
 from .setup import Address, Setup
 from .turn import Turn, report
 
 log = logging.getLogger("segue")
+log.addFilter(mask_record)
 
 
 class Caller(Struct, eq=False):

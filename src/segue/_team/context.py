@@ -1,6 +1,8 @@
 """What tools and callbacks are given."""
 
+import asyncio
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
 from typing import Any, Generic, Protocol
@@ -13,6 +15,9 @@ from .._kernel.writes import Data, Draft, Write, changes
 from .generics import Deps
 from .inputs import checked_notice
 from .values import plain
+
+HELD_EMITS: ContextVar[list[Callable[[], None]] | None] = ContextVar("held_emits", default=None)
+"""In a callback's thread, what it has given to `ctx.emit`. Only the event loop may write to a journal."""
 
 
 class Surroundings(Protocol):
@@ -121,8 +126,11 @@ class Context(Generic[Deps]):
         """Add an `Emitted` event to the journal and the stream: `emit("progress", {"done": 3})`, or data alone."""
         if not isinstance(name, str):
             name, data = "", name
-        emit = self._emit or partial(self._around.announce, self._node)
-        emit(name, plain(data, "the event's data"))
+        emit = partial(self._emit or partial(self._around.announce, self._node), name, plain(data, "the event's data"))
+        if self._emit is None and (held := HELD_EMITS.get()) is not None and asyncio._get_running_loop() is None:
+            held.append(emit)
+        else:
+            emit()
 
     async def events(self) -> list[AnyEvent]:
         """This conversation's journal so far, with the events of every agent, as `Conversation.events` gives it."""

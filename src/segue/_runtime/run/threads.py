@@ -8,14 +8,27 @@ import asyncio
 import contextvars
 import inspect
 import os
+import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
+from traceback import walk_tb
 from typing import Any
+from weakref import WeakValueDictionary
+
+from ..._kernel.errors import words_of
+from ..._team.context import HELD_EMITS, Context
 
 Late = Callable[[Any, BaseException | None], None]
 _IDLE_SECONDS = 10
 _idle: list["SimpleQueue[Callable[[], Callable[[], None]]]"] = []
+_WRONG_THREAD = re.compile(
+    "RuntimeError: (no running|There is no current) event loop|ProgrammingError: SQLite objects created in a thread"
+)
+"""How asyncio and sqlite3 say so."""
+_need_loop: "WeakValueDictionary[int, Callable[..., Any]]" = WeakValueDictionary()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
@@ -79,9 +92,39 @@ def may_block(fn: Callable[..., Any]) -> bool:
     return not (getattr(fn, "__module__", None) or "").startswith("segue.")
 
 
-async def off_loop(fn: Callable[[], Any]) -> Any:
-    """Run `fn` in a thread. If the wait is cancelled, what it gives is dropped."""
-    value, error = await in_thread(fn, lambda value, error: None)
+async def off_loop(call: "partial[Any]") -> Any:
+    """Run a callback in a thread. If the wait is cancelled, what it gives is dropped.
+
+    One that turns out to need the loop's own thread starts again there, and stays there. Nothing tells that beforehand.
+    """
+    fn = call.func
+    if id(fn) in _need_loop:
+        return call()
+    emits: list[Callable[[], None]] = []
+
+    def holding_emits() -> Any:
+        HELD_EMITS.set(emits)
+        return call()
+
+    value, error = await in_thread(holding_emits, lambda value, error: None)
+    if error is not None and _WRONG_THREAD.match(f"{type(error).__name__}: {words_of(error)}"):
+        with suppress(TypeError):  # An object with slots has no weak reference.
+            _need_loop[id(fn)] = fn
+        _undo(call, error)
+        return call()
+    for emit in emits:
+        emit()
     if error is not None:
         raise error
     return value
+
+
+def _undo(call: "partial[Any]", error: BaseException) -> None:
+    """Drop what a first try wrote to the state, and the coroutine that it could not start."""
+    for given in (*call.args, *call.keywords.values()):
+        if isinstance(given, Context):
+            given._draft = None
+    for frame, _ in walk_tb(error.__traceback__):
+        if frame.f_globals.get("__package__") == "asyncio":
+            for unstarted in filter(inspect.iscoroutine, frame.f_locals.values()):
+                unstarted.close()
