@@ -1,6 +1,6 @@
 """The inbox, the story of a pause, and a fork's row."""
 
-from segue.server import _inbox
+from segue.server import _waiting
 
 REFUND = 'refund {"amount": 5}'
 
@@ -13,7 +13,7 @@ async def tools(client, query=""):
 async def test_the_inbox_has_doubts_first_then_the_longest_wait_and_counts_what_the_caller_may_settle(
     anyone, monkeypatch
 ):
-    monkeypatch.setattr(_inbox, "_ROWS", 2)
+    monkeypatch.setattr(_waiting, "_ROWS", 2)
     ana, bob, dana = map(anyone.as_, ("ana", "bob", "dana"))
     for text in "freeze", REFUND, "wire", 'ask_user {"question": "Which?"}':
         await ana.say(text)
@@ -48,7 +48,7 @@ async def test_a_forks_doubt_has_the_key_that_the_original_ran_under_and_only_re
         (await dana.get(f"/v1/conversations/{entry['conversation']}/pauses/{entry['pause']['id']}")).ok
         for entry in (await dana.get("/v1/inbox")).ok["entries"]
     ]
-    assert original == copy and copy["key"] and copy["began"]
+    assert (original["key"], original["began"]) == (copy["key"], copy["began"]) and copy["key"] and copy["began"]
     assert (await ana.get(pause)).ok["key"] == ""
 
 
@@ -60,3 +60,30 @@ async def test_a_row_names_the_latest_source_of_a_fork_until_it_is_redacted(loca
         assert (await local.get(f"{chat}/summary")).ok["source"] == source.rpartition("/")[2]
     await local.post(f"{chat}/redact")
     assert [*sources, (await local.get(f"{chat}/summary")).ok["source"]] == ["", ""]
+
+
+async def test_a_poll_reads_only_the_rows_that_changed_and_still_misses_no_pause_or_erasure(anyone, monkeypatch):
+    monkeypatch.setattr(_waiting, "_STEPS", (2, 2))
+    monkeypatch.setattr(_waiting, "_OVERLAP_SECONDS", 0)
+    monkeypatch.setattr(_waiting, "_TRUSTED_SECONDS", 3600)
+    scans, every = [], _waiting.every
+    monkeypatch.setattr(_waiting, "every", lambda store, query: scans.append(query) or every(store, query))
+    ana, dana, root = map(anyone.as_, ("ana", "dana", "root"))
+
+    async def count():
+        return (await tools(dana, "limit=0"))[1]
+
+    waiting = [await ana.paused(REFUND) for _ in range(5)]
+    assert await count() == 5
+    scans.clear()
+    await ana.paused(REFUND)
+    assert await count() == 6
+    await dana.post(f"{waiting[0][1]}/approve")
+    assert await count() == 5
+    await root.post(f"{waiting[1][0]}/redact")
+    assert await count() == 4 and not scans
+    for _ in range(5):  # more than it will catch up with
+        await ana.paused(REFUND)
+    assert await count() == 9
+    await root.ask("DELETE", waiting[2][0])
+    assert await count() == 8

@@ -18,6 +18,7 @@ from ._gate import Authenticate, Gate, Limits
 from ._offering import offer
 from ._schemas import Error
 from ._upkeep import Upkeep
+from ._waiting import Waiting
 
 _CONSOLE = Path(__file__).parent / "console"
 # Not from `mimetypes`: some systems call .js plain text, and a browser then refuses the modules.
@@ -74,7 +75,7 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.runtime, app.state.upkeep, app.state.openings = runtime, upkeep, list(openings)
-    app.state.self_approval = self_approval
+    app.state.self_approval, app.state.waiting = self_approval, Waiting()
     app.state.limits = limits = limits or Limits()
     described = [Depends(HTTPBearer(auto_error=False))] if authenticate else []
     api = APIRouter(

@@ -3,7 +3,7 @@
 from contextlib import aclosing
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from .._kernel import events as ev
 from .._kernel.codec import decode
@@ -16,15 +16,19 @@ from . import _schemas as body
 from . import _showing as show
 from ._access import Desk, Id, TheDesk
 from ._rows import heading, journal
+from ._waiting import Waiting, every
 
 router = APIRouter(tags=["reading"])
-_ROWS = 500
-_TOLD = {"opened", "redacted", "forked", "began", "started", "settled", "paused", "decided", "received", "cancelled"}
+_TOLD = {
+    "opened", "redacted", "forked", "began", "started", "settled", "paused", "decided", "endorsed", "received",
+    "cancelled",
+}  # fmt: skip
 
 
 @router.get("/inbox", response_model=body.Inbox)
 async def inbox(
     desk: TheDesk,
+    request: Request,
     kind: PauseKind | None = None,
     search: Annotated[str, Query(max_length=200, description="In the tool, agents, arguments, owner or id.")] = "",
     actionable: Annotated[bool, Query(description="Only those that this caller may settle.")] = True,
@@ -32,8 +36,12 @@ async def inbox(
     limit: Annotated[int, Query(ge=0, le=1000)] = 50,
 ) -> Response:
     """The open pauses that the caller may read: doubts first, and then the longest wait first."""
-    waiting = [(row, pause) for row in await _waiting(desk) for pause in desk.pauses(row)]
-    mine = [(row, pause) for row, pause in waiting if desk.verbs(row.owner, pause)]
+    waiting = [(row, pause) for row in await _rows(desk, request.app.state.waiting) for pause in desk.pauses(row)]
+    mine = [
+        (row, pause)
+        for row, pause in waiting
+        if desk.verbs(row.owner, pause) and desk.caller.name not in pause.approved_by
+    ]
     found = [
         (row, pause)
         for row, pause in (mine if actionable else waiting)
@@ -51,16 +59,11 @@ async def inbox(
     return show.as_json({"entries": entries, "total": len(found), "actionable": len(mine)})
 
 
-async def _waiting(desk: Desk) -> list[protocol.Summary]:
-    owner = None if desk.is_staff or desk.caller.notify else desk.caller.name
-    query = protocol.Query(pending=True, owner=owner, limit=_ROWS)
-    rows: list[protocol.Summary] = []
-    while True:
-        page = await core_of(desk.runtime).store.summaries(query)
-        rows += page
-        if len(page) < _ROWS:
-            return rows
-        query = query.following(page[-1])
+async def _rows(desk: Desk, waiting: Waiting) -> list[protocol.Summary]:
+    store = core_of(desk.runtime).store
+    if desk.is_staff or desk.caller.notify:
+        return await waiting.rows(store)
+    return await every(store, protocol.Query(pending=True, owner=desk.caller.name))
 
 
 def _words(row: protocol.Summary, pause: Pause) -> str:
@@ -70,7 +73,9 @@ def _words(row: protocol.Summary, pause: Pause) -> str:
 @router.get("/conversations/{id}/pauses/{pause}", response_model=body.PauseStory)
 async def read_pause(desk: TheDesk, id: Id, pause: str) -> Response:
     """What led up to a pause, and what closed it, if anything has."""
-    is_open = any(each.id == pause for each in (await desk.readable(id)).pending)
+    row = await desk.readable(id)
+    standing = next((each for each in row.pending if each.id == pause), None)
+    is_open = standing is not None
     story = _Story(pause)
     async with aclosing(journal(desk, id)) as records:
         async for record in records:
@@ -81,6 +86,8 @@ async def read_pause(desk: TheDesk, id: Id, pause: str) -> Response:
     told: dict[str, Any] = {"open": is_open, "began": story.began, "key": story.key if desk.reviews else ""}
     for name, event in ("evidence", story.evidence), ("closed", None if is_open else story.closed):
         told[name] = event and show.event(desk, event)
+    told["pause"] = standing and show.pause(desk, row.owner, standing)
+    told["endorsed"] = [show.event(desk, event) for event in story.endorsed]
     return show.as_json(told)
 
 
@@ -92,6 +99,7 @@ class _Story:
         self.began: float | None = None
         self.evidence: ev.Event | None = None
         self.closed: ev.Event | None = None
+        self.endorsed: list[ev.Event] = []
         self._seq, self._nonce = pause.rpartition("-")[2], ""
         self._starts: dict[str, tuple[float, str]] = {}
         self._results: dict[str, ev.Event] = {}
@@ -115,6 +123,8 @@ class _Story:
                 self._starts[event.call] = (event.at, f"{self._nonce}-{event.call}")
             case ev.Settled() if any(isinstance(part, File) for part in parts_of(event.content)):
                 self._results[event.frame] = event
+            case ev.Endorsed() if event.pause == self.pause:
+                self.endorsed.append(event)
             case ev.Decided() if event.pause == self.pause:
                 self.closed = event
             case ev.Received() if self.pause in (event.answers, *event.withdraws):

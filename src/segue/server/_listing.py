@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from .. import _clock
 from .._journal.session import Session
@@ -105,24 +105,30 @@ async def summary(desk: TheDesk, id: Id) -> Response:
 
 @router.get("/queue", response_model=body.Queue)
 async def queue(
-    desk: TheDesk, offset: Annotated[int, Query(ge=0, le=body.LAST_SEQ)] = 0, limit: Limit = 50
+    desk: TheDesk,
+    request: Request,
+    offset: Annotated[int, Query(ge=0, le=body.LAST_SEQ)] = 0,
+    limit: Annotated[int, Query(ge=0, le=200)] = 50,
 ) -> Response:
     """The conversations in which a person's seat waits to be claimed, longest wait first."""
     if not desk.is_staff:
         desk.require("operate", "Reading the operators' queue")
-    journals = core_of(desk.runtime).journals
-    rows = sorted([row async for row in journals.scan(protocol.Query(waiting=True))], key=lambda row: row.waiting or 0)
+    core = core_of(desk.runtime)
+    rows = [row for row in await request.app.state.waiting.rows(core.store) if row.waiting is not None]
+    rows.sort(key=lambda row: row.waiting)
     shown = []
     for listed in rows[offset : offset + limit]:
         try:
-            seat = await journals.view(listed.id, _seat)
+            seat = await core.journals.view(listed.id, _seat)
         except StoreError:  # One damaged journal must not hide the queue.
             seat = "", None
+        if seat is None:
+            continue
         row = await _row(desk, await desk.checked(listed))
         shown.append({**row, "reason": show.failure(desk, seat[0]), "deadline": seat[1]})
     return show.as_json({"conversations": shown, "total": len(rows)})
 
 
-def _seat(session: Session) -> tuple[str, float | None]:
+def _seat(session: Session) -> tuple[str, float | None] | None:
     claim = session.state.person
-    return (claim.reason, claim.deadline) if claim else ("", None)
+    return (claim.reason, claim.deadline) if claim and not claim.operator else None

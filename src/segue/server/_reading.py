@@ -59,6 +59,8 @@ def _drawn(team: Team) -> dict[str, Any]:
     data = graph.as_data(tight)
     for node, shown in zip(tight.nodes, data["nodes"], strict=True):
         shown.update(title=layout.title(node), caption=layout.caption(node))
+        if node.name in team.people:
+            shown["kind"] = "person"
     for edge, shown in zip(drawn.edges, data["edges"], strict=True):
         shown.update(gated=edge.gated, conditional=edge.conditional, sticky=edge.sticky, ladder=edge.ladder)
         shown["notes"] = edge.notes()

@@ -131,6 +131,8 @@ class Approval(Body):
     """Replaces all of the call's arguments."""
     state: dict[str, Any] | None = None
     """As in a message. With several approvers, it is set when the last has approved."""
+    seen: dict[str, Any] | None = None
+    """The arguments that the approver read. It is 409 if another approver has edited them since."""
 
 
 class Rejection(Body):
@@ -343,6 +345,10 @@ class PauseStory(Reply):
     """The latest result with a file that came before it, in its turn and frame."""
     closed: Event | None
     """The decision, the message or the cancel that closed it."""
+    pause: Pause | None
+    """As it stands, while it is open."""
+    endorsed: list[Event]
+    """The approvals so far, where it needs several."""
 
 
 class Me(Reply):

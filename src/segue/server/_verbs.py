@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from .._kernel.budget import Budget
+from .._kernel.errors import NotPending
 from .._runtime.conversation import Conversation
 from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
@@ -78,6 +79,8 @@ async def approve(desk: TheDesk, id: Id, pause: str, given: body.Approval | None
     desk.require_keys(given.state)
     if given.arguments is not None:
         desk.require_unconfined("Editing a call")  # A refusal would quote the app's guards.
+    if given.seen is not None and given.seen != (await desk.pause(id, pause, "approve")).arguments:
+        raise NotPending("the arguments were edited after you read them, so nothing was approved. Read them again.")
     return await _decide(desk, id, pause, "approve", wait, arguments=given.arguments, state=given.state)
 
 
@@ -148,8 +151,9 @@ async def redact(desk: TheDesk, id: Id) -> None:
 
 
 @router.delete("/{id}", status_code=204)
-async def delete(desk: TheDesk, id: Id) -> None:
+async def delete(desk: TheDesk, request: Request, id: Id) -> None:
     """Erase everything. Needs the `admin` right."""
     await desk.readable(id)
     desk.require("admin", "Deleting")
     await detached(desk.runtime, desk.chat(id).delete())
+    request.app.state.waiting.doubt()

@@ -60,7 +60,8 @@ def api(server):
     from tests.server.console.driving import Api
 
     api = Api(server.url)
-    for id in {entry["conversation"] for entry in api.ask("inbox?limit=1000")["entries"]}:
+    queued = {row["id"] for row in api.ask("queue")["conversations"]}
+    for id in queued | {entry["conversation"] for entry in api.ask("inbox?limit=1000")["entries"]}:
         api.ask(f"conversations/{id}", method="DELETE")
     return api
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.console.driving import answer, press, refund, restart
+from tests.server.console.driving import answer, press, refund, restart, say
 
 
 def middle(button):
@@ -32,6 +32,68 @@ def test_a_second_click_and_one_after_a_colleagues_decision_approve_nothing_else
     assert [[event["by"] for event in api.events(id, "decided")] for id in ids] == [["dana"], ["erik"], []]
     press(page, "Clear settled")
     expect(cards).to_have_count(1)
+
+
+def test_an_erasure_empties_a_card_that_was_settled(api, visit):
+    ids = [api.start(refund(amount, note="for Ana")) for amount in (1, 2)]
+    page = visit("dana.review", "/inbox")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(2)
+    for id in ids:
+        api.decide(id)
+    expect(page.locator(".settled")).to_contain_text(["erik approved"] * 2)
+    api.ask(f"conversations/{ids[0]}/redact", {})
+    api.ask(f"conversations/{ids[1]}", method="DELETE")
+    expect(page.locator(".entries li")).to_have_text([f"{id}anaThis conversation was erased." for id in ids])
+
+
+def test_two_approvers_see_each_other_and_neither_approves_an_edit_unread(api, visit):
+    id = api.start('pay_out {"amount": 900}')
+    dana, erik = visit("dana.review", "/inbox"), visit("erik.review", f"/c/{id}")
+    expect(dana.locator(".card")).to_contain_text("It needs 2 different approvers.")
+    dana.route("**/v1/inbox*", lambda route: None)  # She has not heard yet.
+    press(erik, "Edit…")
+    erik.get_by_label("Arguments").fill('{"amount": 9000}')
+    press(erik, "Approve as edited")
+    expect(erik.locator(".card")).to_contain_text("erik has approved.")
+    expect(erik.locator(".card")).to_contain_text("This waits for another approver.")
+    assert api.ask("inbox", token="erik.review")["actionable"] == 0
+    press(dana, "Approve")
+    expect(dana.get_by_role("alert")).to_contain_text("edited after you read them")
+    expect(dana.locator(".card dd")).to_have_text("9000")
+    assert api.events(id, "decided") == []
+    press(dana, "Approve")
+    expect(answer(erik)).to_contain_text("paid 9000")
+    erik.reload()
+    for page in dana, erik:
+        expect(page.locator(".settled")).to_contain_text("erik and dana approved pay_out, edited")
+    expect(erik.locator(".settled dd")).to_have_text(["900", "9000"])
+
+
+def test_a_schema_gets_a_form_that_outlasts_a_reload_and_an_external_call_a_result_or_a_failure(api, visit):
+    id = api.start('ship {"request": "it"}')
+    page = visit("ana", f"/c/{id}")
+    page.get_by_label("Street").fill("1 Main St")
+    page.get_by_label("Boxes").fill("2.5")
+    press(page, "Answer")
+    expect(page.get_by_role("alert")).to_have_text("Speed is empty. Fill it in.")
+    page.get_by_label("Speed").select_option("fast")
+    page.get_by_label("Fragile (optional)").select_option("Yes")
+    page.reload()
+    press(page, "Answer")
+    expect(page.get_by_role("alert")).to_contain_text("boxes: Input should be a valid integer")
+    page.get_by_label("Boxes").fill("2")
+    press(page, "Answer")
+    expect(answer(page)).to_contain_text("boxes=2, speed=")
+    expect(answer(page)).to_contain_text("fragile=True, gift_note=None")
+    say(page, "locate")
+    page.get_by_role("region", name="Result needed").get_by_label("Its result").fill("42")
+    press(page, "Give the result")
+    expect(answer(page)).to_contain_text("desk: 42")
+    say(page, "locate")
+    press(page, "It failed…")
+    page.get_by_label("What went wrong").fill("no signal")
+    press(page, "Fail the call")
+    expect(answer(page)).to_contain_text("no signal")
 
 
 def test_in_a_chat_a_card_that_has_just_come_or_moved_ignores_the_pointer(api, visit):

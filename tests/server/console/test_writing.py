@@ -38,6 +38,8 @@ def test_messages_sent_during_a_turn_stay_in_view_and_arrive_in_order(api, visit
     say(page, "second")
     say(page, "third")
     box(page).fill("fourth")
+    expect(page.get_by_text("It waits for the open turn")).to_have_count(2)
+    expect(page.locator(".bubble")).to_have_count(3)
     page.get_by_role("link", name="Inbox").click()
     page.go_back()
     expect(page.locator(".bubble .text")).to_contain_text(["linger", "second", "third"])

@@ -59,7 +59,8 @@ export async function listed(query, pages) {
   return { rows, more: Boolean(next) };
 }
 
-/** Read one connection's events. EventSource cannot send a header, so this reads the stream itself. */
+/** Read one connection's events. EventSource cannot send a header, so this reads the stream itself.
+ * An event that has a name and no kind gets its name as its kind. */
 export async function watch(id, after, signal, onOpen, onEvent) {
   const response = await request(pathOf(id, "/watch"), { signal, headers: { "Last-Event-ID": after } });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -74,7 +75,7 @@ export async function watch(id, after, signal, onOpen, onEvent) {
     rest = frames.pop();
     for (const frame of frames) {
       const start = frame.indexOf("data: ");
-      if (start >= 0 && !frame.startsWith("event:")) onEvent(parse(frame.slice(start + 6)));
+      if (start >= 0) onEvent({ kind: frame.match(/^event: (\w+)/)?.[1], ...parse(frame.slice(start + 6)) });
     }
   }
 }

@@ -10,14 +10,14 @@ export class Cards {
   #cards = new Map();
   #apart = new Map();
 
-  constructor(session, onSettled) {
-    Object.assign(this, { session, journal: session.journal, onSettled });
+  constructor(session, me, onSettled) {
+    Object.assign(this, { session, me, journal: session.journal, onSettled });
   }
 
   #open(place) {
     const closed = this.journal.closings.get(place);
     // The row may lag behind the journal. But a doubt outlasts a cancel, and a fork asks again.
-    if (closed && ["decided", "received"].includes(closed.kind) && closed.seq > this.journal.forkedAt) return null;
+    if (closed && ["decided", "received", "taken"].includes(closed.kind) && closed.seq > this.journal.forkedAt) return null;
     return this.session.row?.pending.find((pause) => placeOf(pause.id) === place);
   }
 
@@ -26,7 +26,7 @@ export class Cards {
       const pause = this.#open(place) ?? raised;
       // The evidence of the root's calls is in the chat already.
       const needsStory = pause.kind === "in_doubt" || Boolean(this.journal.events[place - 1]?.frame);
-      this.#cards.set(place, new PauseCard(this.session.id, pause, { needsStory, onSettled: this.onSettled }));
+      this.#cards.set(place, new PauseCard(this.session.id, pause, { needsStory, isPlain: this.me.confined, onSettled: this.onSettled }));
     }
     return this.#cards.get(place);
   }

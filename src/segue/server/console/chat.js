@@ -1,6 +1,7 @@
 // The conversation as its user had it, with the moves and the work between the messages.
 
 import { linkTo } from "./api.js";
+import { backgroundList } from "./background.js";
 import { Cards } from "./cards.js";
 import { composer } from "./composer.js";
 import { arrange, attempt, button, fill, h, icon, iconButton, keyed, loading } from "./dom.js";
@@ -8,6 +9,7 @@ import { attachment, result } from "./files.js";
 import { EDIT, forkAt } from "./forks.js";
 import { clock, cut, filesOf, moment, passage, textOf, visible } from "./format.js";
 import { answer } from "./markdown.js";
+import { seat } from "./seat.js";
 import { steady } from "./steady.js";
 
 const PAGE = 60;
@@ -17,29 +19,35 @@ const STATES = { open: "dot", running: "dot", paused: "pause", done: "check", er
 const MOVES = { handoff: "handed off to", detour: "detoured to", return: "returned to" };
 const name = (agent) => h("bdi", {}, visible(agent));
 
-function agent(item, { session, select }) {
+/** Words under a heading. `shown` draws their text. */
+function message(spec, heading, shown, item, { session, select }) {
   const text = textOf(item.content);
   const time = button(".time", clock(item.at), () => select(item.seq), { title: `${moment(item.at)}. Inspect this step`, tabindex: -1 });
   return h(
-    "article.message.agent",
-    {},
-    h("header", {}, name(item.agent), time, item.tag && h("span.tag", {}, visible(item.tag))),
-    text && answer(text, item.streamed),
+    `article.message${spec}`,
+    { class: item.tone },
+    h("header", {}, heading, time, item.tag && h("span.tag", {}, visible(item.tag))),
+    text && shown(text),
     filesOf(item.content).map((part) => attachment(session.id, part)),
   );
 }
 
+const agent = (item, context) => message(".agent", name(item.agent), (text) => answer(text, item.streamed), item, context);
+const person = (item, context) =>
+  message(".person", [icon("person"), name(item.by), h("span.tag", {}, "a person")], (text) => passage("div.text", text), item, context);
+const posted = (item, context) => message(".posted", [icon(item.icon), name(item.heading)], (text) => passage("div.text", text, visible, 400), item, context);
+
 function user(item, { session, me }) {
   const [text, trouble] = [textOf(item.content), h("div")];
   const edit = iconButton("edit", EDIT, () => attempt(edit, trouble, forkAt(session, session.journal.events[item.seq - 1], me).open), ".edit");
-  return h("div.bubble", {}, edit,
+  return h("div.bubble", {}, !item.isFixed && edit,
     h("article.message.user", {}, text && passage("div.text", text), filesOf(item.content).map((part) => attachment(session.id, part)),
-      item.waits && h("p.muted", {}, "It waits for the open turn to end."), trouble));
+      (item.waits || item.tag) && h("p.muted", {}, item.waits ? "It waits for the open turn to end." : item.tag), trouble));
 }
 
 const unsent = ({ text, files }) =>
   h("div.bubble", {}, h("article.message.unsent", {}, passage("div.text", [text, ...files.map((file) => file.name)].filter(Boolean).join("\n")),
-    h("p.muted", { role: "status" }, "Sending. If a turn is running, this comes after it.")));
+    h("p.muted", { role: "status" }, "Sending…")));
 
 function work(item, { select }) {
   const chip = (call) =>
@@ -64,6 +72,8 @@ function move(item, { select }) {
 const DRAW = {
   agent,
   user,
+  person,
+  posted,
   work,
   move,
   note: (item, { select }) => button(".note", [icon(item.icon), h("span", {}, visible(cut(item.text, 400)))], () => select(item.seq), { class: item.tone }),
@@ -72,7 +82,8 @@ const DRAW = {
   pause: (item, { cards }) => cards.at(item.seq, item.pause).element,
 };
 
-function welcome(team, say) {
+function welcome(team, me, say) {
+  if (me.confined) return h("div.welcome", {}, h("h2", {}, "How can we help?"), h("p", {}, "Write your message below."));
   const root = team.nodes.find((node) => node.root);
   return h(
     "div.welcome",
@@ -114,7 +125,7 @@ export function chat(session, team, me, select) {
   const streaming = keyed(({ agent, text }) => h("article.message.agent", {}, h("header", {}, name(agent)), answer(text, true)), () => "", ({ text }) => text);
   const outgoing = keyed(unsent, (message) => message);
   const log = h("div.log", { role: "log", "aria-label": "Messages" });
-  const [live, waiting, start] = [h("div.live"), h("div.waiting"), welcome(team, writer.say)];
+  const [live, waiting, start] = [h("div.live"), h("div.waiting"), welcome(team, me, writer.say)];
   const earlier = button(".quiet.earlier", "Show earlier messages", () => {
     const below = scroller.scrollHeight - scroller.scrollTop;
     [first, end.pinned] = [Math.max(0, first - 2 * PAGE), false];
@@ -125,7 +136,8 @@ export function chat(session, team, me, select) {
   const scroller = h("div.scroller", { tabindex: 0, "aria-label": "Conversation" }, column);
   const end = follower(scroller, column);
   const readOnly = h("p.readonly");
-  const element = h("section.chat", { "aria-label": "Chat" }, scroller, writer.element, readOnly);
+  const [desk, meanwhile] = [seat(session, team, me, render), backgroundList(session, me, select)];
+  const element = h("section.chat", { "aria-label": "Chat" }, scroller, meanwhile.element, desk.element, writer.element, readOnly);
   const [spinner, typing] = [loading(), h("span.typing", { role: "status", "aria-label": "Working" }, h("i"), h("i"), h("i"))];
   const parked = h("p.muted", {}, "This fork stands in the middle of a turn. Resume goes on from here, and a message begins a new turn instead.");
   const focus = () => writer.input.focus({ preventScroll: true });
@@ -134,23 +146,27 @@ export function chat(session, team, me, select) {
     const { journal, row } = session;
     draft.arrived(journal.keys);
     const theirs = Boolean(row) && !session.isOf(me);
-    [writer.element.hidden, readOnly.hidden] = [theirs, !theirs];
+    const unsaid = desk.render();
+    meanwhile.render();
+    // An admin may write as any user, but not while speaking to that user as a person.
+    [writer.element.hidden, readOnly.hidden] = [theirs || (desk.holds() && row.owner !== me.name), !theirs || desk.holds()];
     element.classList.toggle("theirs", theirs);
-    if (theirs) fill(readOnly, `You are reviewing the conversation of ${visible(row.owner || "another user")}.`);
-    writer.input.placeholder = `Message ${visible(row?.agent || team.nodes.find((node) => node.root)?.name || "")}`;
-    writer.render(row?.pending ?? []);
+    if (theirs) fill(readOnly, `You are reading the conversation of ${visible(row.owner || "another user")}.`);
+    writer.input.placeholder = me.confined ? "Message" : `Message ${visible(row?.operator || row?.agent || team.nodes.find((node) => node.root)?.name || "")}`;
+    writer.render(row);
     if (session.loading || !(journal.items.length || draft.outbox.length)) return arrange(column, [session.loading ? spinner : start]);
     const isNew = context.cards?.journal !== journal;
-    if (isNew) context.cards = new Cards(session, focus);
+    if (isNew) context.cards = new Cards(session, me, focus);
     if (isNew || (end.pinned && journal.items.length - first > MOST)) first = Math.max(0, journal.items.length - PAGE);
     arrange(log, items(journal.items.slice(first)));
     const apart = context.cards.update(first ? journal.items[first].seq : 0);
-    arrange(waiting, [...apart, ...(session.isParked ? [parked] : []), ...outgoing(draft.outbox)]);
+    arrange(waiting, [...apart, ...(session.isParked ? [parked] : []), ...outgoing([...draft.outbox, ...unsaid])]);
     arrange(live, journal.draft ? streaming([journal.draft]) : row?.status === "running" ? [typing] : []);
     arrange(column, [...(first ? [earlier] : []), log, live, waiting]);
     end.keep();
   }
 
   draft.onChange = render;
-  return { element, render, focus, attach: (files) => writer.element.hidden || writer.attach(files) };
+  const attach = (files) => (desk.holds() ? desk.attach(files) : writer.element.hidden || writer.attach(files));
+  return { element, render, focus, attach, takeOver: desk.takeOver };
 }

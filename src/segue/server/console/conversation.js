@@ -1,6 +1,8 @@
 // The page of one conversation: the chat, the team or a step beside it, and the timeline below.
+// A confined caller gets the chat alone.
 
 import { linkTo, pathOf, post } from "./api.js";
+import { timersOf } from "./background.js";
 import { chat } from "./chat.js";
 import { attempt, button, fill, h, icon, notice, perFrame } from "./dom.js";
 import { takeDrops } from "./files.js";
@@ -17,22 +19,22 @@ function usage({ usage: { calls, tokens, usd }, events }) {
 
 export function conversationPage(id, { me, team, menu, onStarted }) {
   let selected = 0;
-  const session = new Session(id, perFrame(render), started);
+  const session = new Session(id, me, perFrame(render), started);
   const talk = chat(session, team, me, select);
-  const [picture, step, lanes] = [teamPicture(team), inspector(session, me, select), timeline(select)];
+  const [picture, step, lanes] = me.confined ? [] : [teamPicture(team), inspector(session, me, select), timeline(select)];
   const [title, status, used, trouble] = [h("h1", { dir: "auto" }), h("span"), h("span.usage"), h("div.trouble")];
   const original = h("a.tag", { hidden: true, title: "Open the original" }, "Fork");
   const verb = (name, label) => {
     const control = button("", label, () => attempt(control, trouble, () => post(pathOf(session.id, `/${name}`))), { hidden: true });
     return control;
   };
-  const [cancel, resume] = [verb("cancel", [icon("stop"), "Cancel turn"]), verb("resume", "Resume")];
+  const [cancel, resume] = [verb("cancel", [icon("stop"), me.confined ? "Stop" : "Cancel turn"]), verb("resume", me.confined ? "Try again" : "Resume")];
   const tab = (pane, label) => button(".tab", label, () => show(pane), { "data-pane": pane });
   const tabs = h("nav.tabs", { "aria-label": "Panes" }, tab("chat", "Chat"), tab("team", "Team"), tab("step", "Step"), used);
-  const side = h("section.side", { "aria-label": "Team and step" }, picture.element, step.element);
-  const panes = h("div.panes", {}, tabs, talk.element, side, lanes.element);
+  const side = () => h("section.side", { "aria-label": "Team and step" }, picture.element, step.element);
+  const panes = me.confined ? h("div.panes.plain", {}, talk.element) : h("div.panes", {}, tabs, talk.element, side(), lanes.element);
   const onkeydown = (event) => event.key === "Escape" && selected && !event.target.closest(".card") && select(0);
-  const element = h("main.conversation", { onkeydown }, h("header.top", {}, menu(), title, status, original, h("span.spacer"), resume, cancel), trouble, panes);
+  const element = h("main.conversation", { onkeydown }, h("header.top", {}, menu(), title, status, original, h("span.spacer"), talk.takeOver, resume, cancel), trouble, panes);
 
   function started() {
     if (!element.isConnected) return;
@@ -46,6 +48,7 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
   }
 
   function show(pane) {
+    if (me.confined) return render();
     panes.dataset.pane = pane;
     [picture.element.hidden, step.element.hidden] = [pane === "step", pane !== "step"];
     for (const each of tabs.querySelectorAll(".tab")) each.setAttribute("aria-pressed", String(each.dataset.pane === pane));
@@ -66,11 +69,12 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
     cancel.hidden = !(mine && ["running", "paused"].includes(row.status));
     resume.hidden = !(mine && (row.status === "failed" || session.isParked));
     fill(title, visible(row?.title || id || "New conversation"));
-    fill(status, row && !error && statusBadge(row.status));
+    fill(status, row && !error && statusBadge(row));
     Object.assign(original, { hidden: !row?.source, href: linkTo(row?.source ?? "") });
-    fill(used, usage(journal));
     talk.render();
-    picture.render(journal.lanes);
+    if (me.confined) return;
+    fill(used, usage(journal));
+    picture.render(journal, timersOf(session));
     step.render(selected);
     lanes.render(journal.lanes, selected);
   }

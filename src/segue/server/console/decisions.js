@@ -3,6 +3,7 @@
 import { button, fill, h } from "./dom.js";
 import { recall, remember } from "./drafts.js";
 import { editable, parse } from "./format.js";
+import { asValue, schemaForm } from "./schema.js";
 import { disarm, isAimed } from "./steady.js";
 
 function asObject(text) {
@@ -14,15 +15,6 @@ function asObject(text) {
   }
   if (value === null || typeof value !== "object" || Array.isArray(value)) throw new Error("The arguments must be a JSON object.");
   return value;
-}
-
-/** Text stays text, unless it is a JSON object or list. */
-function asValue(text) {
-  try {
-    return /^\s*[[{]/.test(text) ? parse(text) : text;
-  } catch {
-    return text;
-  }
 }
 
 /** The second steps. One with a `label` takes some text, of which `body` makes the request. */
@@ -40,8 +32,13 @@ const FORMS = {
     warning: "If the first run had its effect, a second one repeats it. Check that before you go on.",
     press: "Yes, run it again", danger: true, verb: "resolve", body: () => ({ outcome: "run_again" }),
   },
-  answer: { label: "Your answer", press: "Answer", verb: "answer", body: (text) => ({ value: asValue(text) }), only: true },
+  fail: { label: "What went wrong (optional). The agent is told.", press: "Fail the call", danger: true, verb: "reject", body: (reason) => ({ reason }) },
 };
+
+function awaited({ kind, hold, approved_by }) {
+  if (kind === "external") return "its result";
+  return kind === "question" && !hold ? "the user" : approved_by?.length ? "another approver" : "a reviewer";
+}
 
 export class Decisions {
   form = h("div.form");
@@ -55,7 +52,8 @@ export class Decisions {
   }
 
   get hasText() {
-    return Boolean(this.#typed.texts[this.#typed.open]);
+    const typed = this.#typed.texts[this.#typed.open];
+    return this.#typed.open === "answer" ? Object.values(typed ?? {}).some(Boolean) : Boolean(typed);
   }
 
   offer() {
@@ -73,7 +71,7 @@ export class Decisions {
         opens("Run it again", "again"),
       ],
       !may("approve") && !may("resolve") &&
-        h("p.muted", {}, `This waits for ${this.pause.kind === "question" && !this.pause.hold ? "the user" : "a reviewer"}.`),
+        h("p.muted", {}, `This waits for ${awaited(this.pause)}.`),
     );
     disarm(this.actions);
   }
@@ -98,23 +96,36 @@ export class Decisions {
   #open(name) {
     this.#keep({ ...this.#typed, open: name });
     this.offer();
-    (this.form.querySelector("textarea") ?? this.actions.querySelector("button:not(.decides)")).focus();
+    (this.form.querySelector("textarea, input, select") ?? this.actions.querySelector("button:not(.decides)")).focus();
+  }
+
+  /** The form for an answer, which is all that a question or an external call offers. */
+  #ask() {
+    const [isCall, answer] = [this.pause.kind === "external", { ...this.#typed.texts.answer }];
+    const keep = () => this.#keep({ open: "answer", texts: { ...this.#typed.texts, answer } });
+    const { element, read } = schemaForm(this.pause.schema ?? {}, isCall ? "Its result" : "Your answer", answer, keep);
+    const confirm = this.#decides(".primary", isCall ? "Give the result" : "Answer", "answer", () => ({ value: read() }));
+    element.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && confirm.isConnected && confirm.click());
+    fill(this.form, element);
+    fill(this.actions, confirm, isCall && button("", "It failed…", () => this.#open("fail")));
+    disarm(this.actions);
   }
 
   #show(name) {
-    const { label, warning, start, code, press, danger, verb, body, only } = FORMS[name];
+    if (name === "answer") return this.#ask();
+    const { label, warning, start, code, press, danger, verb, body } = FORMS[name];
     const text = this.#typed.texts[name] ?? start?.(this.pause) ?? "";
     const confirm = this.#decides(danger ? ".danger" : ".primary", press, verb, () => body(input.value));
     const oninput = () => this.#keep({ open: name, texts: { ...this.#typed.texts, [name]: input.value } });
     const onkeydown = (event) => {
       if (!confirm.isConnected) return;
       if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) confirm.click();
-      if (event.key === "Escape" && !only) this.#open("");
+      if (event.key === "Escape") this.#open("");
     };
     const rows = Math.min(text.split("\n").length + 1, 14);
     const input = h("textarea", { class: code && "code", rows, spellcheck: "false", oninput, onkeydown }, text);
     fill(this.form, label ? h("label.field", {}, label, input) : h("p.warning", { role: "alert" }, warning));
-    fill(this.actions, confirm, !only && button(".quiet", "Back", () => this.#open("")));
+    fill(this.actions, confirm, button(".quiet", "Back", () => this.#open("")));
     disarm(this.actions);
   }
 }

@@ -32,7 +32,7 @@ class Draft {
   /** What the app had set with a message that is being edited. */
   state = undefined;
   error = "";
-  /** Messages that the journal does not show yet, oldest first. The server takes one when the running turn ends. */
+  /** Messages that the journal does not show yet, oldest first. */
   outbox = [];
   /** By the `seq` that ended it, streamed text that was never stored. */
   unfinished = new Map();
@@ -64,8 +64,8 @@ class Draft {
   }
 
   /** Send after those before it. If one fails, it and those behind it go back into the box. */
-  send(deliver) {
-    const message = { text: this.text, files: this.files, key: this.key, state: this.state };
+  send(deliver, options) {
+    const message = { text: this.text, files: this.files, key: this.key, state: this.state, ...options };
     const before = this.outbox.at(-1)?.sent;
     this.outbox.push(message);
     message.sent = Promise.resolve(before).then(async () => {

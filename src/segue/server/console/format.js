@@ -63,6 +63,13 @@ export function ago(at) {
   return new Date(at * 1000).toLocaleDateString([], { dateStyle: "medium" });
 }
 
+/** How long it has been since `at`. */
+export function waited(at) {
+  const minutes = Math.floor((Date.now() / 1000 - at) / 60);
+  if (minutes < 60) return minutes < 1 ? "under a minute" : `${minutes} min`;
+  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ${minutes % 60} min` : count(Math.floor(minutes / 1440), "day");
+}
+
 export const duration = (seconds) => (seconds < 1 ? `${Math.max(1, Math.round(seconds * 1000))} ms` : `${seconds.toFixed(1)} s`);
 
 /** An element of text. A long one starts folded, since laying out megabytes would freeze the page. */
@@ -90,4 +97,10 @@ export const fields = (entries, depth = 0) =>
 
 const STATUS = { done: "Idle", running: "Running", paused: "Waiting", stopped: "Stopped", failed: "Failed", cancelled: "Cancelled" };
 
-export const statusBadge = (status) => h("span.badge", { class: status }, STATUS[status]);
+/** What a conversation's row says of it, as a class and words. */
+export function statusOf({ status, operator, waiting, tasks }) {
+  if (operator || waiting) return ["person", operator ? `With ${cut(visible(operator), 16)}` : "Needs a person"];
+  return status === "done" && tasks ? ["delegate", count(tasks, "task")] : [status, STATUS[status]];
+}
+
+export const statusBadge = (row) => h("span.badge", { class: statusOf(row)[0] }, statusOf(row)[1]);

@@ -4,16 +4,19 @@ import { get, linkTo } from "./api.js";
 import { arrange, button, fill, h, icon, loading, notice, problem } from "./dom.js";
 import { recall, remember } from "./drafts.js";
 import { count, visible } from "./format.js";
+import { GONE } from "./outcomes.js";
 import { PauseCard } from "./pauses.js";
 import { steady } from "./steady.js";
 
 const PAGE = 50;
 const MOST = 1000;
-const KINDS = { "": "Every kind", in_doubt: "Doubts", approval: "Approvals", question: "Questions" };
+const CHECKS = 10;
+const KINDS = { "": "Every kind", in_doubt: "Doubts", approval: "Approvals", question: "Questions", external: "External calls" };
 const WHOSE = { true: "I can act on", false: "All that I can read" };
 
-function entry({ conversation, title, owner, pause }) {
-  const card = new PauseCard(conversation, pause, { needsStory: true });
+function entry({ conversation, title, owner, pause }, me) {
+  const reads = owner === me.name || me.rights.includes("review") || me.rights.includes("operate");
+  const card = new PauseCard(conversation, pause, { needsStory: reads, isPlain: !reads });
   const link = h("a", { href: linkTo(conversation), dir: "auto" }, visible(title || conversation));
   const source = h("p.source", {}, link, owner && h("span.muted", {}, visible(owner)));
   return { card, element: h("li", { onerased: () => fill(link, visible(conversation)) }, source, card.element) };
@@ -29,8 +32,8 @@ function filters(onChange) {
   return form;
 }
 
-export function inboxPage({ menu }) {
-  let [entries, limit, found, round, afresh, typing] = [new Map(), PAGE, null, 0, true, 0];
+export function inboxPage({ me, menu }) {
+  let [entries, limit, found, round, afresh, typing, checked] = [new Map(), PAGE, null, 0, true, 0, 0];
   const [list, total, column] = [h("ul.entries"), h("span.muted"), h("div.column")];
   const restart = () => ((afresh = true), update());
   const form = filters(() => {
@@ -43,7 +46,7 @@ export function inboxPage({ menu }) {
   const scroller = h("div.scroller", {}, column);
   const element = h("main.inbox", {}, h("header.top", {}, menu(), title, total, h("span.spacer"), tidy), form, scroller);
   const moved = steady(scroller, column);
-  const empty = notice("Nothing is waiting", "Approvals, questions and calls in doubt appear here, if they pass the filters above.");
+  const empty = notice("Nothing is waiting", "Approvals, questions, external calls and calls in doubt appear here, if they pass the filters above.");
   empty.prepend(h("span.emblem", {}, icon("inbox")));
 
   async function update() {
@@ -59,11 +62,14 @@ export function inboxPage({ menu }) {
     }
     if (afresh) [entries, afresh, scroller.scrollTop] = [new Map(), false, 0];
     const open = new Map(found.entries.map((each) => [each.pause.id, each]));
-    for (const [id, each] of open) if (!entries.has(id)) entries.set(id, entry(each));
+    for (const [id, each] of open) if (!entries.has(id)) entries.set(id, entry(each, me));
     for (const [id, { card }] of entries) {
       if (open.has(id) && !card.closed) card.show(open.get(id).pause);
+      else if (card.isPlain) card.show(null, GONE);
       else if (!card.closed) card.read().then(render); // It was settled, or only pushed off the server's page.
     }
+    const settled = [...entries.values()].filter(({ card }) => card.closed);
+    for (let i = 0; i < Math.min(CHECKS, settled.length); i++) settled[checked++ % settled.length].card.checkErased();
     render();
   }
 

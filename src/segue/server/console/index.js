@@ -1,4 +1,4 @@
-// The latest conversations and how many pauses wait for this caller, read again every few seconds while the tab is in view.
+// The latest conversations and how many pauses and users wait for this caller, read again every few seconds while the tab is in view.
 
 import { get, listed, server } from "./api.js";
 
@@ -7,13 +7,14 @@ const EVERY_MS = 3000;
 export class Index {
   recent = null;
   actionable = 0;
+  queued = 0;
   error = null;
   #pages = 1;
   #round = 0;
   #timer = 0;
 
-  constructor(onChange) {
-    this.onChange = onChange;
+  constructor(me, onChange) {
+    Object.assign(this, { me, onChange });
     server.addEventListener("changed", () => this.#after(150));
     document.addEventListener("visibilitychange", () => this.#after(0));
     this.#after(0);
@@ -32,8 +33,9 @@ export class Index {
   async #read() {
     if (document.hidden) return;
     const round = ++this.#round;
-    const found = await Promise.all([listed("limit=50", this.#pages), get("inbox?limit=0")]).then(
-      ([recent, { actionable }]) => ({ recent, actionable, error: null }),
+    const counts = [!this.me.confined && get("inbox?limit=0"), this.me.rights.includes("operate") && get("queue?limit=0")];
+    const found = await Promise.all([listed("limit=50", this.#pages), ...counts]).then(
+      ([recent, { actionable = 0 }, { total = 0 }]) => ({ recent, actionable, queued: total, error: null }),
       (error) => ({ error }),
     );
     if (round !== this.#round) return;

@@ -8,7 +8,7 @@ import { count, duration, fields, filesOf, indented, moment, passage, pretty, te
 import { decidingReply, routerScores, whoDecided } from "./why.js";
 
 const MESSAGES = 30;
-const COMMON = new Set(["kind", "seq", "at", "path", "frame", "agent", "call", "calls", "content", "text", "json", "tool", "pause", "tokens", "instructions", "tools", "writes", "arguments", "cause", "abstained", "score", "scores", "bar"]);
+const COMMON = new Set(["kind", "seq", "at", "path", "frame", "agent", "call", "calls", "content", "text", "json", "tool", "pause", "tokens", "instructions", "tools", "writes", "arguments", "cause", "abstained", "endorsed", "score", "scores", "bar"]);
 const TITLES = {
   received: () => "The user's message",
   asked: (event) => `${event.agent} asks its model`,
@@ -20,6 +20,18 @@ const TITLES = {
   routed: (event) => `The router of ${event.agent} ${event.call ? "moves" : "abstains"}`,
   paused: (event) => `${event.pause.tool} waits for a person`,
   decided: (event) => `${event.by} decides`,
+  endorsed: (event) => `${event.by} approves, as one of several`,
+  posted: (event) => `${event.by} ${event.due ? "sets a timer" : "posts a notice"}`,
+  fired: () => "A timer fires",
+  dropped: () => "A timer is dropped",
+  heard: (event) => `${event.agent} hears what has arrived`,
+  seated: (event) => `${event.agent} waits for an operator`,
+  taken: (event) => `${event.by} takes the conversation`,
+  said: (event) => `${event.by} speaks to the user`,
+  released: (event) => (event.by ? `${event.by} releases the conversation` : "Nobody claimed the conversation"),
+  steered: (event) => `${event.agent} steers the task ${event.task}`,
+  recalled: (event) => `The task ${event.task} is told to stop`,
+  reported: (event) => `The task ${event.task} reports`,
   joined: () => "Results are taken in",
   began: () => "The turn begins",
   ended: (event) => (event.status === "paused" ? "The turn pauses" : "The turn ends"),

@@ -2,7 +2,8 @@
 //
 // An event of the kind `k` goes to the method `_k`, if there is one. That may push an item, which chat.js draws by its type.
 
-import { filesOf } from "./format.js";
+import { Background } from "./background.js";
+import { filesOf, moment } from "./format.js";
 import { Lanes } from "./lanes.js";
 import { sentenceOf } from "./outcomes.js";
 
@@ -12,6 +13,7 @@ const RUNGS = {
   human: () => "so a person is asked",
   take_back: (sender) => `so ${sender} takes the floor back`,
 };
+const REPORTS = { done: "is done", failed: "failed", cancelled: "was cancelled" };
 const OFFLINE = /\n\n\((offline: [^()\n]+)\)$/;
 const GAP = " […] ";
 
@@ -19,6 +21,8 @@ const GAP = " […] ";
 export const placeOf = (id) => Number(id.split("-").at(-1));
 
 export class Journal {
+  /** The route that gives its pages. */
+  static page = "events";
   events = [];
   /** What the chat shows. An item's `stamp` grows whenever it changes. */
   items = [];
@@ -26,6 +30,11 @@ export class Journal {
   /** By the `seq` of a model call, its reply, and the other way round. */
   partners = new Map();
   lanes = new Lanes();
+  background = new Background();
+  /** While a person has the floor: the seat's `reason`, and the `operator` once there is one. */
+  person = null;
+  /** What reached the latest turn besides its own message: whether it was `steered`, and the senders of `notices`. */
+  news = { steered: false, notices: new Set() };
   draft = null;
   usage = { calls: 0, tokens: 0, usd: 0 };
   /** By a pause's place, the event that closed it last. */
@@ -41,9 +50,18 @@ export class Journal {
   #replies = new Map();
   #asking = new Map();
   #said = "";
+  #endorsed = new Map();
 
-  constructor(unfinished) {
+  constructor({ unfinished }) {
     this.#unfinished = unfinished;
+  }
+
+  get cursor() {
+    return this.events.length;
+  }
+
+  load({ events }) {
+    for (const event of events) this.add(event);
   }
 
   add(event) {
@@ -57,6 +75,7 @@ export class Journal {
     if (event.seq !== this.events.length + 1) return;
     this.events.push(event);
     this[`_${event.kind}`]?.(event);
+    this.background.add(event);
     this.lanes.add(event, this.calls.get(event.call?.id ?? event.call));
   }
 
@@ -92,11 +111,11 @@ export class Journal {
   }
 
   /** Streamed text that no event will hold stays on the screen, and says so. */
-  #breakOff(event) {
+  #breakOff(event, why = "cut off") {
     if (this.draft) this.#unfinished.set(event.seq, this.draft);
     this.draft = null;
     const kept = this.#unfinished.get(event.seq);
-    if (kept) this.#push("agent", event, { agent: kept.agent, content: kept.text, streamed: true, tag: "cut off, and not stored" });
+    if (kept) this.#push("agent", event, { agent: kept.agent, content: kept.text, streamed: true, tag: `${why}, and not stored` });
   }
 
   /** The connection was lost, and the pieces of text that come meanwhile are not sent again. */
@@ -111,19 +130,22 @@ export class Journal {
   _received(event) {
     for (const id of event.answers ? [event.answers] : (event.withdraws ?? [])) this.#close(id, event);
     if (event.key) this.keys.add(event.key);
-    const item = this.#push("user", event, { content: event.content, waits: event.held && !event.answers });
+    const item = this.#push("user", event, { content: event.content, waits: event.held && !event.answers, tag: event.steers && "It steers the running turn." });
     if (!event.answers) this.#unread.push(item);
+    if (event.steers || (event.held && this.person)) this.#read(this.#unread.splice(0));
+    if (event.steers) this.news.steered = true;
+    else if (!event.held) this.news = { steered: false, notices: new Set() };
   }
 
   #read(items) {
     for (const item of items) if (item.waits) Object.assign(item, { waits: false, stamp: item.stamp + 1 });
   }
 
-  _began() {
+  _began(event) {
     this.#said = "";
     this.turns++;
     this.#abstained = null;
-    this.#read(this.#unread.splice(0, 1));
+    if (!event.woken) this.#read(this.#unread.splice(0, 1));
   }
 
   _asked(event) {
@@ -144,6 +166,7 @@ export class Journal {
     this._summarized(event);
     this.#replies.set(event.frame, event);
     const streamed = Boolean(this.draft);
+    if (!event.frame && event.finish === "set_aside") this.#breakOff(event, "set aside");
     if (!event.frame && event.finish !== "error") this.draft = null;
     if (!event.frame && event.text && !event.correction) {
       this.#said = event.text;
@@ -178,6 +201,7 @@ export class Journal {
 
   _delegated(event) {
     this._started(event);
+    if (event.background && !event.frame) this.#note(event, "delegate", `The task ${event.task} began in the background`, "delegate");
   }
 
   _settled(event) {
@@ -187,6 +211,7 @@ export class Journal {
     this.#update(event.call, { state: event.error ? "error" : "done", result: event, reused, ...(reused && { seq: event.seq }) });
     if (call?.paused && this.#waiting.delete(call.paused)) this.closings.set(call.paused, event);
     if (!event.frame && filesOf(event.content).length) this.#push("result", event, { event });
+    for (const notice of event.posts ?? []) this._posted(event, notice);
   }
 
   _paused(event) {
@@ -195,7 +220,13 @@ export class Journal {
     this.#update(event.call, { state: "paused", seq: event.seq, paused: event.seq });
   }
 
+  _endorsed(event) {
+    this.#endorsed.set(event.pause, [...(this.#endorsed.get(event.pause) ?? []), event]);
+    if (event.arguments) this.#update(event.call, { arguments: event.arguments });
+  }
+
   _decided(event) {
+    event.endorsed = this.#endorsed.get(event.pause);
     this.#close(event.pause, event);
     const call = this.calls.get(event.call);
     if (!call?.result) this.#update(event.call, { state: "open", decision: event, ...(event.arguments && { arguments: event.arguments }) });
@@ -218,17 +249,81 @@ export class Journal {
   _cancelled(event) {
     for (const place of this.#waiting) this.closings.set(place, event);
     this.#waiting.clear();
+    this.#read(this.#unread.filter((item) => !event.spared?.includes(item.seq)));
+    this.#unread = this.#unread.filter((item) => event.spared?.includes(item.seq));
   }
 
   _ended(event) {
     this.#breakOff(event);
-    if (event.status === "cancelled") this.#read(this.#unread.splice(0));
     if (event.status === "paused") return;
     if (event.content && event.content !== this.#said) this.#push("agent", event, { content: event.content });
-    if (event.status === "done" && event.reason) this.#note(event, "alert", `Incomplete: ${event.reason}`);
+    if (event.status === "done" && event.reason && !this.person) this.#note(event, "alert", `Incomplete: ${event.reason}`);
     if (event.status === "done") return;
     const text = event.status === "cancelled" ? "The turn was cancelled" : `The turn ${event.status}: ${event.reason}`;
     this.#note(event, "alert", text, event.status === "failed" ? "error" : "");
+  }
+
+  #notice(event, icon, heading, more) {
+    this.#push("posted", event, { icon, heading, content: event.content, ...more });
+  }
+
+  _posted(event, notice = event) {
+    if (notice.due) return this.#note(event, "clock", `${notice.by} set a timer for ${moment(notice.due)}${notice.if_silent ? ", unless the user writes first" : ""}`);
+    this.news.notices.add(notice.by);
+    this.#notice(event, "bell", `Notice from ${notice.by}`, { content: notice.content });
+  }
+
+  _fired(event) {
+    this.news.notices.add(event.by);
+    this.#notice(event, "clock", `Timer from ${event.by}`);
+  }
+
+  _dropped(event) {
+    this.#note(event, "clock", event.by ? `${event.by} dropped a timer` : "A timer was dropped");
+  }
+
+  _steered(event) {
+    if (!event.frame) this.#note(event, "delegate", `${event.agent} steered the task ${event.task}`, "delegate");
+  }
+
+  _recalled(event) {
+    if (!event.frame) this.#note(event, "stop", `${event.by || event.agent} cancelled the task ${event.task}`);
+  }
+
+  _reported(event) {
+    if (!event.frame) this.#notice(event, "delegate", `The task ${event.task} ${REPORTS[event.status]}`, { tone: event.status === "failed" ? "error" : "delegate" });
+  }
+
+  _imported(event) {
+    const [by, said] = [event.author || event.role, { content: event.content, tag: "imported", at: event.said_at ?? event.at }];
+    if (event.role === "note") this.#notice(event, "bell", `Note from ${event.author || event.by}`, said);
+    else this.#push(event.role, event, { ...said, agent: by, by, isFixed: true });
+  }
+
+  _seated(event) {
+    if (!event.frame) this.person = { reason: event.reason };
+  }
+
+  _taken(event) {
+    const how = this.person?.operator ? `took the conversation from ${this.person.operator}` : this.person ? "claimed the conversation" : "took over";
+    this.#note(event, "person", `${event.by} ${how}`, "person");
+    for (const { pause } of this.person ? [] : [...this.#waiting].map((place) => this.events[place - 1])) {
+      if (!pause.hold && !pause.task) this.#close(pause.id, event);
+    }
+    this.#read(this.#unread.splice(0));
+    this.person = { ...this.person, operator: event.by };
+  }
+
+  _said(event) {
+    if (event.key) this.keys.add(event.key);
+    this.#push("person", event, { by: event.by, content: event.content });
+  }
+
+  _released(event) {
+    this.person = null;
+    if (!event.by) return this.#note(event, "person", "Nobody claimed the conversation in time", "person");
+    this.#note(event, "person", `${event.by} released the conversation${event.to ? ` to ${event.to}` : ""}`, "person");
+    if (event.note) this.#notice(event, "edit", `Note from ${event.by}`, { content: event.note, tone: "person", tag: "not shown to the user" });
   }
 
   _resumed(event) {

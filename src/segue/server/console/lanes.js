@@ -8,12 +8,17 @@ import { cut, visible } from "./format.js";
 const GAP = 7;
 const DOT = 14;
 const SLOPE = 26;
-const PAUSES = { approval: "approval", question: "question", in_doubt: "in doubt" };
+const PAUSES = { approval: "approval", question: "question", in_doubt: "in doubt", external: "external" };
 const ACTS = new Set(["started", "delegated", "settled", "paused"]);
+/** These come from outside any agent, and their paths say nothing of who has the floor. */
+const OUTSIDE = new Set(["received", "decided", "endorsed", "posted", "fired", "dropped", "reported"]);
+const SEATLESS = new Set(["received", "posted", "fired", "dropped"]);
+const NOTICES = Symbol();
+const MARK = /#[^#]+$/;
 const pill = (label) => 16 + [...label].reduce((width, letter) => width + (letter > "\u2e7f" ? 11 : 6.4), 0);
 
-/** A worker's lane is `name#2` where one reply called it twice. */
-export const agentOf = (lane, known) => (known.has(lane) ? lane : lane.replace(/#\d+$/, ""));
+/** A worker's lane is `name#2` where one reply called it twice, and `name#task` for a task with a name of its own. */
+export const agentOf = (lane, known) => (known.has(lane) ? lane : lane.replace(MARK, ""));
 
 export class Lanes {
   /** The user's lane comes first. */
@@ -35,10 +40,17 @@ export class Lanes {
 
   add(event, call) {
     const frame = this.#frame(event.frame, event);
-    if (event.kind !== "received" && event.kind !== "decided") this.#seat(frame, event.path.slice(frame.depth), event, frame.falling);
+    // A task may have been silent for many turns.
+    if (frame.isApart) frame.x = Math.max(frame.x, this.turns.at(-1)?.x ?? 0);
+    const isReport = event.kind === "settled" && this.frames.get(event.call)?.isApart;
+    if (!OUTSIDE.has(event.kind) && !isReport && !frame.person) {
+      const names = event.path.slice(frame.depth);
+      if (frame.task && names.length) names[0] = `${names[0].replace(/#\d+$/, "")}#${frame.task}`;
+      this.#seat(frame, names, event, frame.falling);
+    }
     frame.falling = null;
     if (ACTS.has(event.kind)) this.#decided.delete(event.call);
-    if (frame.seats.length || event.kind === "received") this[`_${event.kind}`]?.(event, frame, call);
+    if (frame.seats.length || SEATLESS.has(event.kind)) this[`_${event.kind}`]?.(event, frame, call);
   }
 
   /** A flow that is tried again takes its failed workers up where they were, with no new `delegated` event. */
@@ -54,9 +66,9 @@ export class Lanes {
     return this.frames.get(id) ?? this.frames.get("");
   }
 
-  #row(name) {
+  #row(name, label = name) {
     if (!this.#named.has(name)) {
-      this.#named.set(name, { name, y: this.rows.length, end: 0 });
+      this.#named.set(name, { name: label, y: this.rows.length, end: 0 });
       this.rows.push(this.#named.get(name));
     }
     return this.#named.get(name);
@@ -76,6 +88,7 @@ export class Lanes {
     );
     if (!from) return;
     const to = frame.seats.at(-1).row;
+    frame.former = old.map((seat) => seat.row.name);
     if (!opener && (from.span?.width ?? 0) < DOT) {
       // It passed the floor on before any step of its own, and its bar must show all the same.
       if (from.span) from.span.width += DOT;
@@ -125,12 +138,79 @@ export class Lanes {
     frame.x = row.end = mark.x + mark.width + GAP;
   }
 
-  _received(event, frame) {
+  #turn(event, frame, text) {
     frame.x = this.width + GAP;
-    const text = typeof event.content === "string" ? event.content : "A message with attachments";
     if (this.turns.length) this.turns.at(-1).width = frame.x - GAP - this.turns.at(-1).x;
     this.turns.push({ x: frame.x - GAP, width: 400, at: event.at, text: visible(cut(text, 60)) });
-    this.#mark(event, frame, "user", cut(text, 200), "", this.rows[0]);
+  }
+
+  #notice(event, frame, kind, title, label) {
+    this.#mark(event, frame, kind, title, label, this.#row(NOTICES, "Notices"));
+  }
+
+  _posted(event, frame, _, { by, due } = event) {
+    this.#notice(event, frame, due ? "timer" : "posted", `${by} ${due ? "set a timer" : "posted a notice"}`, due ? "set" : by);
+  }
+
+  _fired(event, frame) {
+    this.#notice(event, frame, "timer", `The timer of ${event.by} fired`, "fired");
+  }
+
+  _dropped(event, frame) {
+    this.#notice(event, frame, "timer", "A timer was dropped", "dropped");
+  }
+
+  _steered(event, frame) {
+    this.#mark(event, frame, "steer", `${event.agent} steered the task ${event.task}`, event.task);
+  }
+
+  _recalled(event, frame) {
+    this.#mark(event, frame, "refusal", `${event.by || event.agent} cancelled the task ${event.task}`, event.task);
+  }
+
+  /** While a person has the floor, no event's path moves it. */
+  #lend(frame) {
+    const seat = frame.seats.at(-1);
+    frame.person = { back: frame.former ?? [] };
+    seat.tone = "person";
+    if (seat.span) seat.span.tone = "person";
+  }
+
+  _seated(event, frame) {
+    if (event.frame) return;
+    this.#lend(frame);
+    this.#mark(event, frame, "operator", `${event.agent} waits for an operator`, "waits");
+  }
+
+  _taken(event, frame) {
+    if (!frame.person) {
+      for (const mark of this.#marks.values()) if (mark.kind === "pause" && mark.isUsers) this.#unpause(mark);
+      this.#seat(frame, [...frame.seats.map((seat) => seat.row.name), "person"], event, "detour");
+      this.#lend(frame);
+    }
+    this.#mark(event, frame, "operator", `${event.by} took the conversation`, event.by);
+  }
+
+  _said(event, frame) {
+    this.#mark(event, frame, "words", `${event.by} spoke`);
+  }
+
+  _released(event, frame) {
+    if (!frame.person) return;
+    const { back } = frame.person;
+    frame.person = null;
+    const kept = back.includes(event.to) ? back.slice(0, back.indexOf(event.to)) : back.slice(0, -1);
+    this.#seat(frame, event.to ? [...kept, event.to] : back, event, "return");
+  }
+
+  _endorsed(event, frame) {
+    this.#mark(event, frame, "decision", `${event.by}: approved, as one of several`, event.by);
+  }
+
+  _received(event, frame) {
+    const text = typeof event.content === "string" ? event.content : "A message with attachments";
+    this.#turn(event, frame, event.steers ? "" : text);
+    this.#mark(event, frame, event.steers ? "steer" : "user", cut(text, 200), event.steers ? "steers" : "", this.rows[0]);
     this.#decide(event.answers);
     for (const id of event.withdraws ?? []) this.#unpause(this.#pause(id));
   }
@@ -141,6 +221,7 @@ export class Lanes {
 
   _replied(event, frame) {
     if (frame.asking && event.text) frame.asking.state = "spoke";
+    if (frame.asking && event.finish === "set_aside") Object.assign(frame.asking, { state: "aside", title: `${frame.asking.title}, and the reply is set aside` });
     frame.calling = frame.x;
   }
 
@@ -163,7 +244,8 @@ export class Lanes {
   _delegated(event, frame) {
     const x = frame.last && frame.last.kind !== "tool" ? frame.x : (frame.calling ?? frame.x);
     const child = { seats: [], waits: new Set(), depth: event.path.length, parent: frame, home: event.frame, x, seq: event.seq };
-    this.frames.set(event.call, child);
+    Object.assign(child, { isApart: event.background, task: event.task !== event.to && event.task });
+    this.frames.set(event.background ? `${event.call}t` : event.call, child);
     frame.last = null;
   }
 
@@ -172,6 +254,7 @@ export class Lanes {
     this.frames.delete(event.call);
     frame.waits.delete(event.call);
     if (child && event.error) this.#failed.set(event.call, child);
+    if (child?.isApart) this.#reach(child, (child.x = Math.max(child.x, frame.x)));
     if (call?.reused) {
       this.#mark(event, frame, "tool", `${event.tool}: reused, not run again`, `reused ${call.target || event.tool}`).state = "reused";
     } else if (child?.seats.length) {
@@ -186,13 +269,14 @@ export class Lanes {
       (this.#marks.get(event.call) ?? this.#mark(event, frame, "tool", event.tool, call?.name ?? event.tool)).state = "error";
     }
     this.#marks.delete(event.call);
+    if (event.posts) this._posted(event, frame, call, event.posts[0]);
   }
 
   _moved(event, frame) {
     const names = frame.seats.map((seat) => seat.row.name);
     const back = names.slice(0, -1).findLastIndex((name) => name === event.to || name.startsWith(`${event.to}#`));
     const kept = event.move === "detour" ? names : names.slice(0, -1);
-    const mark = kept.length || !frame.parent ? "" : (names[0].match(/#\d+$/)?.[0] ?? "");
+    const mark = kept.length || !frame.parent ? "" : (names[0].match(MARK)?.[0] ?? "");
     if (event.status) this.#seat(frame, names.slice(0, back + 1), event, "return");
     else this.#seat(frame, [...kept, event.to + mark], event, event.move);
   }
@@ -200,7 +284,7 @@ export class Lanes {
   _paused(event, frame) {
     const { id, kind, tool } = event.pause;
     const mark = this.#mark(event, frame, "pause", `${PAUSES[kind]}: ${tool}`, PAUSES[kind]);
-    Object.assign(mark, { state: "open", frame, call: event.call });
+    Object.assign(mark, { state: "open", frame, call: event.call, isUsers: !event.pause.hold && !event.pause.task });
     frame.waits.add(event.call);
     // A fork gives its pauses new ids, which end as the old ones do: with the number of this event.
     this.#marks.set(`pause ${id.split("-").at(-1)}`, mark);
@@ -259,7 +343,7 @@ export class Lanes {
   }
 
   _ended(event, frame) {
-    if (event.status === "paused" || event.floor === event.agent) return;
+    if (event.status === "paused" || event.floor === event.agent || frame.person) return;
     const names = frame.seats.map((seat) => seat.row.name);
     const back = names.indexOf(event.floor);
     this.#seat(frame, back < 0 ? [...names.slice(0, -1), event.floor] : names.slice(0, back + 1), event);

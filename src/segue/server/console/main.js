@@ -6,7 +6,11 @@ import { attempt, button, fill, h, iconButton, loading, notice, problem } from "
 import { claimDrafts } from "./drafts.js";
 import { inboxPage } from "./inbox.js";
 import { Index } from "./index.js";
+import { queuePage } from "./queue.js";
 import { applyTheme, brand, sidebar } from "./sidebar.js";
+
+const PAGES = { "#/inbox": inboxPage, "#/desk": queuePage };
+const NO_TEAM = { nodes: [], openings: [] };
 
 function signIn(expired) {
   const input = h("input", { type: "password", autocomplete: "current-password", required: true });
@@ -43,11 +47,11 @@ function idInAddress() {
 
 async function start() {
   const me = await get("me");
-  const [team, limits] = await Promise.all([get("team"), get("limits")]);
+  const [team, limits] = await Promise.all([me.confined ? NO_TEAM : get("team"), get("limits")]);
   me.limits = limits;
   claimDrafts(me.name);
   let page = null;
-  const index = new Index(() => (side.render(), page.update()));
+  const index = new Index(me, () => (side.render(), page.update()));
   const side = sidebar(me, index);
   const drawer = (open) => shell.classList.toggle("open", open);
   const menu = () => iconButton("menu", "Conversations", () => drawer(true) && side.element.querySelector("a").focus(), ".menu");
@@ -59,7 +63,7 @@ async function start() {
     page?.close();
     page?.element.remove();
     const context = { me, team, menu, onStarted: side.render };
-    page = location.hash === "#/inbox" ? inboxPage(context) : conversationPage(idInAddress(), context);
+    page = !me.confined && PAGES[location.hash] ? PAGES[location.hash](context) : conversationPage(idInAddress(), context);
     shell.append(page.element);
     drawer(false);
     side.render();

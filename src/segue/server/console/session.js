@@ -4,8 +4,12 @@ import { get, pathOf, post, server, watch } from "./api.js";
 import { draftOf } from "./drafts.js";
 import { contentOf } from "./files.js";
 import { Journal } from "./journal.js";
+import { Transcript } from "./transcript.js";
 
-const CHANGES_THE_ROW = new Set(["received", "resumed", "cancelled", "ended", "paused", "decided"]);
+const CHANGES_THE_ROW = new Set([
+  "received", "began", "resumed", "cancelled", "ended", "paused", "decided", "endorsed", "taken", "released", "posted", "fired", "dropped",
+  "reported", "line", "turn",
+]);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export class Session {
@@ -16,10 +20,10 @@ export class Session {
   #stale = false;
   #refreshing = false;
 
-  constructor(id, onChange, onStarted) {
-    Object.assign(this, { id, onChange, onStarted });
+  constructor(id, me, onChange, onStarted) {
+    Object.assign(this, { id, onChange, onStarted, Fold: me.confined ? Transcript : Journal });
     this.draft = draftOf(id);
-    this.journal = new Journal(this.draft.unfinished);
+    this.journal = new this.Fold(this.draft);
     if (id) this.#load();
   }
 
@@ -40,13 +44,14 @@ export class Session {
 
   async #load() {
     this.loading = true;
-    const journal = new Journal(this.draft.unfinished);
+    const journal = new this.Fold(this.draft);
     try {
       const row = await get(pathOf(this.id, "/summary"), this.#closed.signal);
       for (let page = { more: true }; page.more; ) {
-        page = await get(pathOf(this.id, `/events?limit=5000&after=${journal.events.length}`), this.#closed.signal);
-        for (const event of page.events) journal.add(event);
+        page = await get(pathOf(this.id, `/${this.Fold.page}?limit=5000&after=${journal.cursor}`), this.#closed.signal);
+        journal.load(page);
       }
+      journal.follow?.(row);
       Object.assign(this, { row, journal, error: null });
       this.#follow(() => {});
     } catch (error) {
@@ -70,7 +75,7 @@ export class Session {
         if (this.row) this.refresh();
       };
       if (!document.hidden) {
-        await watch(this.id, this.journal.events.length, signal, opened, (event) => this.#hear(event)).catch(() => {});
+        await watch(this.id, this.journal.cursor, signal, opened, (event) => this.#hear(event)).catch(() => {});
       }
       connection.abort();
       onOpen();
@@ -87,10 +92,16 @@ export class Session {
     this.onStarted();
   }
 
+  /** What was erased must leave the screen too. */
+  #readAgain() {
+    this.journal = new this.Fold(this.draft);
+    this.connection?.abort();
+  }
+
   #hear(event) {
+    if (event.kind === "fault") return;
     if (event.kind === "redacted" && this.journal.events.some((held) => held.kind !== "erased" && held.seq === event.seq - 1)) {
-      this.journal = new Journal(this.draft.unfinished); // What was erased must leave the screen too.
-      return this.connection.abort();
+      return this.#readAgain();
     }
     this.#started();
     this.journal.add(event);
@@ -108,7 +119,10 @@ export class Session {
       try {
         const row = await get(pathOf(this.id, "/summary"), this.#closed.signal);
         if (row.updated !== this.row?.updated) server.dispatchEvent(new Event("changed"));
+        // No line tells of a redaction, but the conversation then counts as created anew.
+        if (this.Fold === Transcript && this.row && row.created !== this.row.created) this.#readAgain();
         this.row = row;
+        this.journal.follow?.(row);
       } catch (error) {
         if (error.status === 404 && this.row) this.error = error;
       }
@@ -124,7 +138,7 @@ export class Session {
       this.id = (await post("conversations")).id;
       await new Promise((opened) => this.#follow(opened)); // so that the first reply is streamed too
     }
-    await post(pathOf(this.id, "/messages?wait=false"), { content, key: message.key, state: message.state });
+    await post(pathOf(this.id, "/messages?wait=false"), { content, key: message.key, state: message.state, on_busy: message.on_busy });
     this.#started();
   }
 }

@@ -1,11 +1,11 @@
 // The team as a picture, lit where control is now. The server lays it out.
 
-import { fill, h, svg } from "./dom.js";
-import { visible } from "./format.js";
+import { fill, h, icon, svg } from "./dom.js";
+import { count, cut, moment, visible } from "./format.js";
 import { agentOf } from "./lanes.js";
 
 const TONES = { handoff: "handoff", transfer: "handoff", detour: "detour", delegate: "delegate", uses: "delegate", fallback: "fallback" };
-const STATES = { floor: "has the floor", held: "awaits a return", working: "working", paused: "waits for a person" };
+const STATES = { floor: "has the floor", held: "awaits a return", working: "working", paused: "waits for a person", apart: "runs a task" };
 const HEADS = { handoff: "M0 0l-8 -4v8z", fallback: "M0 0l-8 -4v8z", detour: "M-7 -4L0 0L-7 4", delegate: "M0 0l-5 -3.5l-5 3.5l5 3.5z" };
 
 export const arrow = (tone, path, x, y, heading = 1) => [
@@ -44,13 +44,24 @@ function control(lanes, known, root) {
   for (const frame of lanes.frames.values()) {
     for (const seat of frame.seats) {
       const agent = agentOf(seat.row.name, known);
-      const active = frame.waits.size ? "paused" : frame.parent ? "working" : "floor";
+      const active = frame.waits.size ? "paused" : frame.isApart ? "apart" : frame.parent ? "working" : "floor";
       if (states.get(agent) !== "paused") states.set(agent, seat === frame.seats.at(-1) ? active : "held");
       if (seat.from) lit.add(JSON.stringify([agentOf(seat.from, known), agent]));
     }
   }
   if (!states.size && root) states.set(root.name, "floor");
   return { states, lit };
+}
+
+/** What bears on the team and is not one of its edges, as a tone, an icon and words. */
+function asides({ person, news, background }, timers) {
+  return [
+    person && ["person", "person", person.operator ? `${person.operator} has the floor` : "Waiting for an operator"],
+    news.steered && ["handoff", "detour", "Steered by the user"],
+    news.notices.size > 0 && ["", "bell", `Notice from ${cut([...news.notices].join(", "), 60)}`],
+    timers.length > 0 && ["", "clock", `${count(timers.length, "timer")}, next ${moment(timers[0].due)}`],
+    background.tasks.size > 0 && ["delegate", "delegate", `${count(background.tasks.size, "task")}: ${cut([...background.tasks.keys()].join(", "), 60)}`],
+  ].filter(Boolean);
 }
 
 export function teamPicture(team) {
@@ -64,20 +75,24 @@ export function teamPicture(team) {
   }
   const tones = [...new Set(team.edges.map((edge) => TONES[edge.kind]))];
   const canvas = h("div.canvas", { tabindex: 0, "aria-label": "The team" }, picture);
-  const element = h("div.team", {}, canvas, h("ul.legend", {}, tones.map(edgeKey)));
+  const beside = h("ul.asides");
+  const element = h("div.team", {}, canvas, beside, h("ul.legend", {}, tones.map(edgeKey)));
   let drawn = "";
 
-  function render(lanes) {
+  function render(journal, timers) {
+    const [{ lanes, person }, others] = [journal, asides(journal, timers)];
     const { states, lit } = control(lanes, known, team.nodes.find((node) => node.root));
-    const stamp = JSON.stringify([...states, ...lit, lanes.taken.size]);
+    const stamp = JSON.stringify([...states, ...lit, lanes.taken.size, others]);
     if (stamp === drawn) return;
     drawn = stamp;
+    fill(beside, others.map(([tone, name, words]) => h("li.tag", { class: tone }, icon(name), visible(words))));
     const taken = new Set([...lanes.taken].map((pair) => JSON.stringify(JSON.parse(pair).map((lane) => agentOf(lane, known)))));
     const visited = new Set(lanes.rows.slice(1).map((row) => agentOf(row.name, known)));
     team.nodes.forEach((node, i) => {
       const state = states.get(node.name);
-      nodes[i].setAttribute("class", `node ${state ?? (visited.size && !visited.has(node.name) ? "unused" : "")}`);
-      fill(nodes[i].lastChild, STATES[state] ?? (node.caption || node.kind));
+      nodes[i].setAttribute("class", `node ${node.kind} ${state ?? (visited.size && !visited.has(node.name) ? "unused" : "")}`);
+      const seated = node.kind === "person" && state === "floor" && (person?.operator ? cut(visible(person.operator), 16) : "unclaimed");
+      fill(nodes[i].lastChild, seated || (STATES[state] ?? (node.caption || node.kind)));
     });
     team.edges.forEach((edge, i) => {
       const pair = JSON.stringify([edge.source, edge.target]);

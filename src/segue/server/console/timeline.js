@@ -7,7 +7,11 @@ import { arrow, edgeKey, key } from "./team.js";
 const ROW = 32;
 const TOP = 20;
 const MARGIN = 300;
-const GLYPHS = { pause: "M9 -3v6M12.5 -3v6", decision: "M7 0l2.5 2.5l4 -5", refusal: "M8 -3l6 6M14 -3l-6 6", failure: "M11 -4v4.5M11 3.5v.1" };
+const GLYPHS = {
+  pause: "M9 -3v6M12.5 -3v6", decision: "M7 0l2.5 2.5l4 -5", refusal: "M8 -3l6 6M14 -3l-6 6", failure: "M11 -4v4.5M11 3.5v.1",
+  posted: "M7.5 2.5h7l-1 -1.5v-2a2.5 2.5 0 0 0 -5 0v2zM11 4.5v.1", timer: "M11 -4a4 4 0 1 0 .01 0M11 -1.5v1.8h1.5", steer: "M7 3v-2q0 -2 2 -2h5M12 -3.5l2.5 2.5l-2.5 2.5",
+  operator: "M11 -4.5a1.8 1.8 0 1 0 .01 0M7.5 4q3.5 -5 7 0",
+};
 const middle = (row) => TOP + row * ROW + ROW / 2;
 
 const drawTurn = ({ x, width, at, text }, height) =>
