@@ -74,7 +74,7 @@ def test_any_conversation_is_taken_over_and_whoever_loses_it_keeps_their_words(a
 
 
 def test_a_confined_caller_gets_a_plain_chat_with_their_own_pauses_until_it_is_erased(api, visit):
-    page = visit("ana.confined.confirm", "/inbox")
+    page = visit("ana.confined.confirm", "/inbox", viewport={"width": 380, "height": 800})
     refused = []
     page.on("response", lambda response: response.status == 403 and refused.append(response.url))
     say(page, "look_up")

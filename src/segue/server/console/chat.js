@@ -17,6 +17,8 @@ const MOST = 1000;
 const CALLS = 8;
 const STATES = { open: "dot", running: "dot", paused: "pause", done: "check", error: "cross" };
 const MOVES = { handoff: "handed off to", detour: "detoured to", return: "returned to" };
+/** What a confined caller is told of a turn that stands still, in place of its reason. */
+const STANDSTILLS = { failed: "Something went wrong. You can try again.", paused: "This is waiting for a review." };
 const name = (agent) => h("bdi", {}, visible(agent));
 
 /** Words under a heading. `shown` draws their text. */
@@ -140,6 +142,7 @@ export function chat(session, team, me, select) {
   const element = h("section.chat", { "aria-label": "Chat" }, scroller, meanwhile.element, desk.element, writer.element, readOnly);
   const [spinner, typing] = [loading(), h("span.typing", { role: "status", "aria-label": "Working" }, h("i"), h("i"), h("i"))];
   const parked = h("p.muted", {}, "This fork stands in the middle of a turn. Resume goes on from here, and a message begins a new turn instead.");
+  const standstill = h("p.muted", { role: "status" });
   const focus = () => writer.input.focus({ preventScroll: true });
 
   function render() {
@@ -160,7 +163,9 @@ export function chat(session, team, me, select) {
     if (isNew || (end.pinned && journal.items.length - first > MOST)) first = Math.max(0, journal.items.length - PAGE);
     arrange(log, items(journal.items.slice(first)));
     const apart = context.cards.update(first ? journal.items[first].seq : 0);
-    arrange(waiting, [...apart, ...(session.isParked ? [parked] : []), ...outgoing([...draft.outbox, ...unsaid])]);
+    const stands = (me.confined && !row?.pending.length && STANDSTILLS[row?.status]) || "";
+    if (standstill.textContent !== stands) fill(standstill, stands);
+    arrange(waiting, [...apart, ...(session.isParked ? [parked] : []), ...(stands ? [standstill] : []), ...outgoing([...draft.outbox, ...unsaid])]);
     arrange(live, journal.draft ? streaming([journal.draft]) : row?.status === "running" ? [typing] : []);
     arrange(column, [...(first ? [earlier] : []), log, live, waiting]);
     end.keep();

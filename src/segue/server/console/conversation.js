@@ -34,7 +34,7 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
   const side = () => h("section.side", { "aria-label": "Team and step" }, picture.element, step.element);
   const panes = me.confined ? h("div.panes.plain", {}, talk.element) : h("div.panes", {}, tabs, talk.element, side(), lanes.element);
   const onkeydown = (event) => event.key === "Escape" && selected && !event.target.closest(".card") && select(0);
-  const element = h("main.conversation", { onkeydown }, h("header.top", {}, menu(), title, status, original, h("span.spacer"), talk.takeOver, resume, cancel), trouble, panes);
+  const element = h("main.conversation", { onkeydown }, h("header.top", {}, menu(), title, status, original, h("span.spacer"), resume, cancel, talk.takeOver), trouble, panes);
 
   function started() {
     if (!element.isConnected) return;
@@ -44,12 +44,12 @@ export function conversationPage(id, { me, team, menu, onStarted }) {
 
   function select(seq) {
     selected = seq;
-    show(seq ? "step" : "team");
+    if (!me.confined) show(seq ? "step" : "team");
   }
 
   function show(pane) {
-    if (me.confined) return render();
     panes.dataset.pane = pane;
+    if (me.confined) return render();
     [picture.element.hidden, step.element.hidden] = [pane === "step", pane !== "step"];
     for (const each of tabs.querySelectorAll(".tab")) each.setAttribute("aria-pressed", String(each.dataset.pane === pane));
     render();

@@ -343,6 +343,9 @@ export class Lanes {
   }
 
   _ended(event, frame) {
+    for (const { isApart, seats } of this.frames.values()) {
+      for (const { span } of isApart ? seats : []) if (span) span.width = Math.max(span.width, this.width - GAP / 2 - span.x);
+    }
     if (event.status === "paused" || event.floor === event.agent || frame.person) return;
     const names = frame.seats.map((seat) => seat.row.name);
     const back = names.indexOf(event.floor);

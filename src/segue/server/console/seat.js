@@ -44,7 +44,7 @@ export function seat(session, team, me, onChange) {
   const ask = (yes) => () => ((asking = yes), render(), element.querySelector("textarea, button")?.focus());
   const act = (work) => attempt(element, trouble, () => work().finally(() => session.refresh()));
   const seize = (force) => act(() => take(session.id, force));
-  const takeOver = button("", [icon("person"), "Take over"], () => seize(false), { hidden: true });
+  const takeOver = button(".take", [icon("person"), h("span", {}, "Take over")], () => seize(false), { hidden: true, "aria-label": "Take over" });
 
   async function say(message) {
     if (!holds()) throw new Error("You do not have this conversation, so this was not sent.");
