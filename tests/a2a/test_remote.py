@@ -305,6 +305,12 @@ async def test_a_refusal_is_a_failure_and_no_doubt(far):
         assert (await chat.resume()).text == "did far book"
 
 
+async def test_an_address_with_no_card_is_told_the_fix(far):
+    async with Runtime(remote(f"{far.url}/a2a")) as runtime:
+        with pytest.raises(TurnFailed, match="the card's address"):
+            await runtime.conversation().send("hi")
+
+
 async def test_a_fork_and_an_erased_conversation_leave_the_original_task_alone(far):
     async with team(far.url, handoff) as runtime:
         chat = runtime.conversation()

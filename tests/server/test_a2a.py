@@ -250,8 +250,8 @@ async def test_no_result_or_error_of_the_teams_crosses():
     assert shop.SECRET not in f"{heard}{listed}"
 
 
-@pytest.mark.parametrize("cancels", [False, True])
-async def test_a_task_lasts_as_long_as_the_background_work_that_it_began(cancels):
+@pytest.mark.parametrize("by", ["cancel", "decision", "text"])
+async def test_a_task_lasts_as_long_as_the_background_work_that_it_began(by):
     def reply(request):
         last = request.messages[-1]
         if request.agent == "clerk":
@@ -264,10 +264,47 @@ async def test_a_task_lasts_as_long_as_the_background_work_that_it_began(cancels
     async with peer_of(desk, model=FunctionModel(reply)) as it:
         task = await it.say("go")
         [pause] = pauses(task)
-        if cancels:
+        if by == "cancel":
             assert (await it.cancel(task)).status.state == CANCELLED
         else:
-            assert answer(await it.say({"pause": pause["id"], "answer": "red"}, task_id=task.id)) == "Found."
+            part = "red" if by == "text" else {"pause": pause["id"], "answer": "red"}
+            assert answer(await it.say(part, task_id=task.id)) == "Found."
+
+
+@pytest.mark.parametrize("cancels", [False, True])
+async def test_a_message_beside_background_work_has_its_own_answer_and_leaves_the_report_to_its_task(cancels):
+    finish = asyncio.Event()
+
+    async def reply(request):
+        text = request.messages[-1].text
+        if request.agent == "clerk":
+            await finish.wait()
+            return "It is red."
+        return call("ask_clerk", request="x") if text == "go" else "Found." if "It is red" in text else f"Heard {text}"
+
+    desk = Agent("desk", tools=[delegate(Agent("clerk"), background=True)])
+    async with peer_of(desk, model=FunctionModel(reply)) as it:
+        [first] = await it.send(message("go", context_id="c"), return_immediately=True)
+        second = await it.say("hi", context_id="c")
+        assert (await it.get(first.task)).status.state == WORKING
+        if cancels:
+            assert (await it.cancel(first.task)).status.state == CANCELLED
+        else:
+            finish.set()
+            while (task := await it.get(first.task)).status.state == WORKING:
+                await asyncio.sleep(0.05)
+            assert answer(task) == task.history[-1].parts[0].text == "Found."
+        assert answer(second) == answer(await it.get(second)) == "Heard hi"
+
+
+async def test_a_decision_is_never_taken_for_the_users_words(bob):
+    task = await bob.say('refund {"amount": 5}')
+    with pytest.raises(errors.InvalidParamsError, match="no pause 'p-typo'"):
+        await bob.say({"pause": "p-typo", "approved": True}, task_id=task.id)
+    yes = {"pause": pauses(task)[0]["id"], "approved": True}
+    for _ in range(2):
+        done = await bob.say(yes, context_id=task.context_id)
+        assert (done.id, answer(done)) == (task.id, "desk: refunded 5")
 
 
 async def test_a_message_that_waits_for_its_turn_is_a_task_of_its_own(bob, tmp_path):

@@ -11,7 +11,7 @@ from typing import Any, cast
 import httpx
 from a2a import types as wire
 from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
-from a2a.client.errors import A2AClientError
+from a2a.client.errors import A2AClientError, AgentCardResolutionError
 from a2a.utils import errors
 
 from .._kernel.errors import DefinitionError, ModelError, describe
@@ -128,7 +128,15 @@ class Peer:
             base, _, last = self.url.rpartition("/")
             async with self._http() as http:
                 where = (base, last) if httpx.URL(self.url).path.endswith(".json") else (self.url,)
-                card = await A2ACardResolver(http, *where).get_agent_card()
+                try:
+                    card = await A2ACardResolver(http, *where).get_agent_card()
+                except AgentCardResolutionError as error:
+                    if error.status_code != 404:
+                        raise
+                    raise Refused(
+                        "it has no card there. Give remote() the card's address, which usually ends in "
+                        "/.well-known/agent-card.json, and not that of an endpoint such as /a2a"
+                    ) from None
             offered = [each for each in card.supported_interfaces if each.protocol_binding in _BINDINGS]
             own = [each for each in offered if _origin(each.url) == _origin(self.url)]
             if not own:

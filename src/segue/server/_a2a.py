@@ -71,19 +71,29 @@ async def _task_for(desk: Desk, message: wire.Message) -> Task:
     ):
         # The client has acted on what came of this message, so it is not asking again for a reply that it lost.
         return Task(Visit(desk, new_id()), name)
-    repeated = (task for task in tasks if task.key(message) in task.keys)
-    return next(repeated, None) or next((task for task in tasks if task.status == "paused"), Task(visit, name))
+    meant = visit.raised.get((_decision_in(message) or {}).get("pause", ""))
+    fitting = (
+        *(task for task in tasks if task.key(message) in task.keys),
+        *(task for task in tasks if meant in task.exchanges),
+        *(task for task in tasks if task.status == "paused"),
+    )
+    return fitting[0] if fitting else Task(visit, name)
+
+
+def _decision_in(message: wire.Message) -> dict[str, Any] | None:
+    values = (value_of(part) for part in message.parts if part.HasField("data"))
+    return next((value for value in values if isinstance(value, dict) and isinstance(value.get("pause"), str)), None)
 
 
 async def _verb_for(task: Task, message: wire.Message) -> Verb | None:
     """None for a retry, which only looks on. What a dead process left is taken up by the server's upkeep."""
-    visit, key = task.visit, task.key(message)
-    values = [value_of(part) for part in message.parts if part.HasField("data")]
-    given = next((value for value in values if isinstance(value, dict) and "pause" in value), None)
-    if given is not None and task.keys:
+    visit, key, given = task.visit, task.key(message), _decision_in(message)
+    if given is not None and task.keys and key not in task.keys:
         if len(message.parts) > 1:
             raise InvalidInput("a decision must be the only part of its message. Send the rest in another.")
-        if (pause := visit.own(given.pop("pause"))) is None:
+        if (id := given.pop("pause")) not in visit.raised:
+            raise InvalidInput(f"this context has no pause {id[:100]!r}. Take its id from the task's status message.")
+        if (pause := visit.own(id)) is None:
             return None
         if pause.kind == "external" and given.get("approved") is False:
             return (await refusal(visit.desk, visit.chat.id, pause, given.get("reason")))()
@@ -167,7 +177,8 @@ class Handler(RequestHandler):
             visit = task.visit
             if task.is_over():
                 raise errors.TaskNotCancelableError(f"task {task.id!r} has ended.")
-            if visit.latest not in task.exchanges and visit.latest is not None and not visit.is_over(visit.latest):
+            is_under_way = task.exchange in visit.busy or visit.current in (None, *task.exchanges)
+            if not is_under_way and not visit.is_over(visit.current):
                 raise errors.TaskNotCancelableError("It waits behind another task of its context. Cancel that one.")
             async for _ in visit.follow(visit.chat.cancel(by=desk.caller.name), task.rests):
                 pass

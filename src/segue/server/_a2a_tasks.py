@@ -58,7 +58,10 @@ class Task:
 
     @property
     def exchange(self) -> Exchange | None:
-        return self.visit.exchange_of(keys[-1]) if (keys := self.keys) else None
+        """That of its last message, unless an earlier one's background work lasts longer."""
+        if not (keys := self.keys) or self.visit.exchange_of(keys[-1]) is None:
+            return None
+        return max(self.exchanges, key=lambda each: (each.turn.end is None, each in self.visit.busy, each.turn.cause))
 
     @property
     def status(self) -> ev.Status:

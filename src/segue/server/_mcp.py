@@ -94,7 +94,7 @@ async def _ask(
     def turn() -> Exchange | None:
         if speaks and key in visit.state.keys:
             return visit.exchange_of(key)
-        return None if visit.state.inbox else visit.latest
+        return None if visit.state.inbox else visit.busy[-1] if visit.busy else visit.current
 
     async def run(verb: Verb | None) -> None:
         told = len(visit.said)

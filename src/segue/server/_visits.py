@@ -39,8 +39,6 @@ class Exchange:
 
     cause: int
     turn: TurnState
-    busy: bool = False
-    """More is to come of its background tasks."""
     cancelled: bool = False
 
 
@@ -64,6 +62,12 @@ class Visit:
         self.state = State()
         self.said: list[Said] = []
         self.exchanges: list[Exchange] = []
+        self.busy: list[Exchange] = []
+        """Those of whose background tasks more is to come."""
+        self.current: Exchange | None = None
+        """The one whose turn came last."""
+        self.raised: dict[str, Exchange | None] = {}
+        """By the id of each pause, open or not: the exchange that it held up."""
 
     async def read(self) -> Self:
         await self.desk.speaker(self.chat.id)
@@ -74,24 +78,40 @@ class Visit:
     def _take(self, event: ev.Event) -> None:
         if isinstance(event, ev.Erased | ev.Redacted):
             self.state, self.said, self.exchanges = State(), [], []
+            self.busy, self.current, self.raised = [], None, {}
         if isinstance(event, ev.Erased):
             self.state.seq = event.seq
             return
-        state, latest, before = self.state, self.latest, self.state.turn
+        state, before, working = self.state, self.state.turn, len(self.state.root.working)
         fold([event], state)
         if state.turn is not None and state.turn is not before:
-            if latest is None or not getattr(event, "woken", False):
-                self.exchanges.append(Exchange(state.turn.cause, state.turn))
-                if latest is not None:
-                    latest.busy = False
-            elif latest.busy:
-                latest.turn = state.turn
-        if (latest := self.latest) is not None and latest.turn is state.turn:
-            latest.busy = bool(state.root.working or state.waking) and (latest.busy or latest.turn.end is None)
-            latest.cancelled |= isinstance(event, ev.Recalled) and latest.turn.status == "done"
+            self._begin(state.turn, getattr(event, "woken", False))
+        self._note_work(event, asked=len(state.root.working) > working or isinstance(event, ev.Steered))
+        owner = self.busy[-1] if self.busy and isinstance(event, ev.Paused) and event.pause.task else self.current
+        if isinstance(event, ev.Paused):
+            self.raised[event.pause.id] = owner
         for line in lines(state, event.seq - 1):
             sent = isinstance(event, ev.Received) or (isinstance(event, ev.Decided) and event.key)
-            self.said.append(Said(line, getattr(event, "key", "")) if sent else Said(line, "", latest))
+            self.said.append(Said(line, getattr(event, "key", "")) if sent else Said(line, "", owner))
+
+    def _begin(self, turn: TurnState, woken: bool) -> None:
+        if self.current is None or not woken:
+            self.exchanges.append(current := Exchange(turn.cause, turn))
+            self.current = current
+            return
+        for each in self.busy:
+            each.turn, self.current = turn, each
+
+    def _note_work(self, event: ev.Event, asked: bool) -> None:
+        """Background work belongs to the exchanges that `asked` for it, so a message meanwhile gets its own answer."""
+        state, current = self.state, self.current
+        is_open = state.turn is not None and state.turn.status != "done"
+        for each in self.busy:  # A task that is recalled during a turn was stopped by its own agent.
+            each.cancelled |= isinstance(event, ev.Cancelled) or (isinstance(event, ev.Recalled) and not is_open)
+        if not (state.root.working or state.waking):
+            self.busy = []
+        elif current and current.turn.end is None and current not in self.busy and (asked or not self.busy):
+            self.busy.append(current)
 
     async def follow(self, verb: Verb | None, until: Callable[[], bool]) -> AsyncGenerator[ev.Event, None]:
         """Each new event, until `verb` has returned and `until` holds. The verb goes on if the reader walks away."""
@@ -104,10 +124,6 @@ class Visit:
                         self._take(item)
                     yield item
 
-    @property
-    def latest(self) -> Exchange | None:
-        return self.exchanges[-1] if self.exchanges else None
-
     def exchange_of(self, key: str) -> Exchange | None:
         """None while the message waits for its turn."""
         _, seq = self.state.keys.get(key, ("", 0))
@@ -119,7 +135,7 @@ class Visit:
         """Whatever has a pause, or waits behind one, is paused."""
         status = exchange.turn.status if exchange else "running"
         if exchange is not None and status == "done":
-            status = "running" if exchange.busy else "cancelled" if exchange.cancelled else "done"
+            status = "running" if exchange in self.busy else "cancelled" if exchange.cancelled else "done"
         if status not in ("running", "paused"):
             return status
         return "paused" if self.state.pauses else "stopped" if self.state.parked else "running"
@@ -164,9 +180,13 @@ class Visit:
         return "\n".join([*map(self.asks, self.pauses), *[_FOR_A_REVIEWER] * others])
 
     def reply(self, content: Content, key: str) -> Verb:
-        """A message. If it meets one question, it is the answer, even where `send` would withdraw a flow's."""
-        by, (_, withdrawn) = self.desk.caller.name, on_message(self.state, self.state.seq)
-        only = self.own(withdrawn[0]) if len(withdrawn) == 1 and key not in self.state.keys else None
+        """A message. If it meets one question, it is the answer, since most clients have no other way to give one.
+
+        That holds even where `send` would withdraw a flow's question, or pass over a background task's.
+        """
+        by, (answered, withdrawn) = self.desk.caller.name, on_message(self.state, self.state.seq)
+        met = withdrawn or (() if answered else [pause.id for pause in self.pauses])
+        only = self.own(met[0]) if len(met) == 1 and key not in self.state.keys else None
         if only is not None and only.kind == "question":
             return submit(
                 self.chat, Decide(only.id, "answered", by, None, checked_content(content, "the message"), key=key)
