@@ -30,7 +30,7 @@ class NotPending(SegueError):
 
 
 class Busy(SegueError):
-    """Another writer holds the conversation, and the runtime was told not to wait."""
+    """Nothing was stored, because a turn or another operator is in the way, or too much already waits."""
 
 
 class Incompatible(SegueError):
