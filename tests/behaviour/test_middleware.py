@@ -210,6 +210,16 @@ async def test_moves_and_exits_pass_through_wherever_the_process_dies():
     assert await crash_everywhere(scenario) > 8
 
 
+@pytest.mark.parametrize("reply", [Reply(None), Reply("", [{"name": "look"}])])
+async def test_a_reply_that_cannot_be_read_names_its_middleware(chat_with, reply):
+    async def answers(request, ctx, proceed):
+        return reply
+
+    chat = await chat_with(Agent("desk", tools=[look]), model=Play(), middleware=[round_models(answers)])
+    with pytest.raises(TurnFailed, match=r"Round\.model returned a Reply that cannot be read"):
+        await chat.send("Go")
+
+
 async def test_mistakes_are_named(chat_with):
     async def forgetful(request, ctx, proceed):
         await proceed(request)

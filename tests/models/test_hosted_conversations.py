@@ -1,10 +1,13 @@
 """Hosted tools and waits, as a conversation and its record show them."""
 
+from contextlib import nullcontext
+
 import pytest
 
-from segue import Agent, Runtime, handoff
+from segue import Agent, Middleware, ModelError, Runtime, TurnFailed, handoff
 from segue._audit.spans import Tracker
 from segue._audit.trace import headline
+from segue.models import Reply
 from tests.support import wire_hosted as wire
 from tests.support.servers import APIS, ModelServer, Raw, in_turn
 from tests.support.wire_hosted import QUERY, TOOLS, URL
@@ -54,3 +57,22 @@ async def test_retries_and_the_model_that_answered_show_in_the_trace():
         0.004,
         "openai-chat:local-7b",
     )
+
+
+@pytest.mark.parametrize("then", ["replaces", "asks again", "raises"])
+async def test_a_search_is_recorded_whatever_middleware_does_with_its_reply(then):
+    class Fussy(Middleware):
+        async def model(self, request, ctx, proceed):
+            await proceed(request)
+            if then == "raises":
+                raise ModelError("That will not do.")
+            return Reply("Mine.") if then == "replaces" else await proceed(request)
+
+    with ModelServer(lambda seen: wire.searched(seen) if server.count == 1 else "Fine.") as server:
+        model = server.model("anthropic", hosted=[TOOLS["anthropic"]])
+        async with Runtime(Agent("desk"), model=model, middleware=[Fussy()]) as runtime:
+            chat = runtime.conversation()
+            with pytest.raises(TurnFailed) if then == "raises" else nullcontext():
+                await chat.send("Weather?")
+            [replied] = [event for event in await chat.events() if event.kind == "replied"]
+    assert [use.arguments for use in replied.hosted] == [{"query": QUERY}] and replied.tokens.input >= 10

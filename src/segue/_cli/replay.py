@@ -17,6 +17,7 @@ from .._eval.replaying import Replay, recorded_time
 from .._kernel.errors import ModelError, SegueError
 from .._runtime.runtime import Runtime, core_of, rebuilt
 from .._stores.protocol import Query
+from .._team.choosing import Choice
 from .._terminal import counted, one_line
 from ..models._protocol import Reply, Request
 from . import apps
@@ -72,7 +73,10 @@ def replay(
     own = core_of(loaded).options if isinstance(loaded, Runtime) else {}
     trust = {key: own[key] for key in ("chain_key", "keyed_only") if key in own}
     source = apps.reader(store or own.get("store"), **trust)
-    runtime = rebuilt(apps.build(loaded, _NoModel() if recorded else model, ":memory:", engine=None), observers=())
+    given = (own.get("model") or _NoModel()) if recorded else model
+    runtime = rebuilt(apps.build(loaded, given, ":memory:", engine=None), observers=())
+    if recorded:
+        _ask_for_no_keys(runtime)
     with redirect_stdout(sys.stderr), recorded_time():  # What a callback prints is no part of the report.
         results = asyncio.run(_replay_all(source, runtime, ids or [], recorded, concurrency))
     ok = not any(result.difference or result.error for result in results)
@@ -81,6 +85,14 @@ def replay(
     else:
         _report(results, Hints(app, model, store))
     raise typer.Exit(DONE if ok else FAILED)
+
+
+def _ask_for_no_keys(runtime: Runtime) -> None:
+    """A function that chooses a model would look for a tenant's key, which a recorded replay must not need."""
+    setup = core_of(runtime).setup
+    for provider in (setup.summarizer, *(member.provider for member in setup.team.members.values())):
+        if isinstance(provider, Choice):
+            provider.fix(_NoModel())
 
 
 async def _replay_all(source: Runtime, runtime: Runtime, ids: list[str], recorded: bool, at_once: int) -> list[_Result]:

@@ -23,8 +23,14 @@ class Answer:
     """What came of one model call: a reply or a summary, and any verdict or failure that was stored with it."""
 
     asked: ev.Asked
-    intercepted: list[ev.Intercepted]
+    meanwhile: list[ev.Intercepted | ev.Spent]
+    """What middleware did, and any budget that it ran out of."""
     events: list[ev.Event]
+
+    @property
+    def ends(self) -> int:
+        """The first event by which the call changed its conversation's course."""
+        return next((event for event in self.meanwhile if isinstance(event, ev.Spent)), self.events[0]).seq
 
     @property
     def is_summary(self) -> bool:
@@ -37,6 +43,8 @@ class Attempt:
 
     started: int
     outcome: ev.Settled | ev.Paused
+    repeats: list[ev.Started]
+    """The further times that it was started, each of which a budget counted."""
 
 
 class Recording:
@@ -49,20 +57,23 @@ class Recording:
         self.attempts: dict[str, deque[Attempt]] = defaultdict(deque)
         """By call."""
         asked: dict[str, Answer] = {}
-        running: dict[str, int] = {}
+        running: dict[str, list[ev.Started]] = {}
         for event, following in zip(events, [*events[1:], None], strict=True):
             if isinstance(event, ev.Asked):
                 asked[event.frame] = Answer(event, [], [])
             elif event.frame in asked and isinstance(event, ev.Intercepted) and not event.call:
-                asked[event.frame].intercepted.append(event)
+                asked[event.frame].meanwhile.append(event)
             elif event.frame in asked and _ends_call(event):
                 verdicts = [following] if following and _is_verdict(event, following) else []
                 asked[event.frame].events.extend([event, *verdicts])
                 self.answers[event.frame].append(asked.pop(event.frame))
+            elif isinstance(event, ev.Spent) and event.frame in asked and asked[event.frame].meanwhile:
+                asked[event.frame].meanwhile.append(event)
             elif isinstance(event, ev.Started):
-                running.setdefault(event.call, event.seq)
+                running.setdefault(event.call, []).append(event)
             elif isinstance(event, ev.Settled) or (isinstance(event, ev.Paused) and event.call in running):
-                self.attempts[event.call].append(Attempt(running.pop(event.call, 0), event))
+                starts = running.pop(event.call, [])
+                self.attempts[event.call].append(Attempt(starts[0].seq if starts else 0, event, starts[1:]))
 
     def turn_at(self, seq: int) -> tuple[int, str]:
         """The number of the user's last message up to that event, and its text."""

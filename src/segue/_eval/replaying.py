@@ -134,7 +134,7 @@ class Replay:
             answers.popleft()
         if gate.kind == "summary" and not (answers and answers[0].asked.summary):
             return 0, 0
-        return (min(answers[0].asked.seq, soonest), answers[0].events[0].seq) if answers else (soonest, math.inf)
+        return (min(answers[0].asked.seq, soonest), answers[0].ends) if answers else (soonest, math.inf)
 
     def _doing(self, lane: str) -> str:
         for gate in self._waiting():
@@ -170,7 +170,10 @@ class Replay:
 
     async def tool(self, run: Run, call: Call, tool: Tool) -> ev.Settled:
         await self._pass(_Gate(call.frame_id, call, "result"))
-        result = self._recording.attempts[self._courses.stored_id(call.id)].popleft().outcome
+        attempt = self._recording.attempts[self._courses.stored_id(call.id)].popleft()
+        for again in attempt.repeats:
+            run.emit(call, ev.Started(call.id, call.name, again.idempotent))
+        result = attempt.outcome
         if isinstance(result, ev.Paused):
             raise OutcomeUnknown(result.pause.reason)
         return replace(
@@ -206,8 +209,11 @@ class Replay:
         return reply
 
     def _repeat(self, run: Run, frame: Frame, answer: Answer, request: Request) -> Reply:
-        for event in answer.intercepted:  # They say how many calls the budget was charged.
-            run.emit(frame, ev.Intercepted(event.by, event.what, again=event.again))
+        for event in answer.meanwhile:  # They say how many calls the budget was charged.
+            if isinstance(event, ev.Spent):
+                run.emit(frame, ev.Spent(event.limit, self._courses.live_ids.get(event.edge, event.edge)))
+            else:
+                run.emit(frame, ev.Intercepted(event.by, event.what, again=event.again))
         events = answer.events
         if isinstance(events[0], ev.Summarized):
             return _summary(events[0])

@@ -49,6 +49,10 @@ class Choice:
     async def reply(self, request: Request) -> Reply:
         raise DefinitionError("model= is a function of the context, so it serves only calls in a conversation.")
 
+    def fix(self, provider: Provider) -> None:
+        """Give this provider to every call, as it is, and ask the function nothing."""
+        self.fn, self._tune = lambda context: provider, None
+
     def take(self, model: Any) -> "Chosen":
         """The provider for what the function gave."""
         if not model or inspect.isroutine(model) or not isinstance(model, (str, Model, Provider, list, tuple)):

@@ -24,7 +24,7 @@ from ..._team.middleware import Middleware
 from ..._team.tools import BreakLoop, Exit, Tool
 from ..._team.values import from_content
 from ...models._prices import total
-from ...models._protocol import Provider, Reply, Request
+from ...models._protocol import Provider, RawCall, Reply, Request
 from ..run.run import Leaves, Run
 from .model import reserve
 from .tool import invoke, result_of
@@ -68,12 +68,11 @@ class _Asking:
             proceed = partial(_ask_layer, layer, context, proceed)
         try:
             reply = await proceed(_unshared(own, self._say if own.on_text else None))
-        except ModelError as error:
-            error.tokens = total(self._spent)
-            raise
-        except Exception:
-            if (spent := total(self._spent)) != Tokens():
-                run.emit(frame, ev.Replied(tokens=spent, finish="error"))
+        except Exception as error:
+            if isinstance(error, ModelError):
+                error.tokens = Tokens()  # They are charged here.
+            if (used := self._accounted(Reply())) != Reply():
+                run.emit(frame, ev.Replied(tokens=used.tokens, finish="error", hosted=used.hosted, waits=used.waits))
             raise
         finally:
             self._open = False
@@ -81,12 +80,18 @@ class _Asking:
             own.on_text(reply.text)
         if not self._calls:
             run.emit(frame, ev.Intercepted(self._by, "answered"))
-            return replace(reply, tokens=Tokens(), model="middleware", opaque=None, hosted=(), waits=())
+            return replace(self._accounted(reply), model="middleware", opaque=None)
         real = next((each for each in self._replies if (each.text, each.calls) == (reply.text, reply.calls)), None)
         if real is None:
             run.emit(frame, ev.Intercepted(self._by, "replaced"))
             reply = replace(reply, opaque=None, model=self._replies[-1].model if self._replies else "middleware")
-        return replace(reply, tokens=total(self._spent), model=(real or reply).model)
+        return replace(self._accounted(reply), model=(real or reply).model)
+
+    def _accounted(self, reply: Reply) -> Reply:
+        """`reply` with what all the real calls used, whichever of them it came from."""
+        hosted = tuple(use for each in self._replies for use in each.hosted)
+        waits = tuple(wait for each in self._replies for wait in each.waits)
+        return replace(reply, tokens=total(self._spent), hosted=hosted, waits=waits)
 
     def _say(self, text: str) -> None:
         self._spoken = True
@@ -156,6 +161,11 @@ async def _ask_layer(layer: Middleware, context: Context, proceed: Any, request:
     if not isinstance(reply, Reply):
         raise DefinitionError(
             f"{type(layer).__name__}.model returned a {type(reply).__name__}. Return a Reply, as proceed(request) does."
+        )
+    if not (isinstance(reply.text, str) and all(isinstance(call, RawCall) for call in reply.calls)):
+        raise DefinitionError(
+            f"{type(layer).__name__}.model returned a Reply that cannot be read. Its text must be a str, and its calls "
+            "a list of RawCall."
         )
     return reply
 
