@@ -58,6 +58,11 @@ def test_any_conversation_is_taken_over_and_whoever_loses_it_keeps_their_words(a
     press(dana, "Take over")
     expect(dana.locator(".settled")).to_contain_text("dana took over, which withdrew refund")
     expect(box(dana)).to_be_hidden()
+    expect(dana.locator(".shapes .mark.error")).to_be_visible()
+    rows = dana.locator(".shapes .mark:is(.pause, .error, .operator) > g").evaluate_all(
+        "all => all.map(mark => mark.transform.baseVal[0].matrix.f)"
+    )
+    assert rows[0] == rows[2] < rows[1]  # The withdrawn call stays in its agent's lane.
     dana.get_by_label("Reply as dana").fill("half a thought")
     press(erik, "Take it…")
     press(erik, "Take it from dana")

@@ -124,7 +124,12 @@ export class Lanes {
     this.width = Math.max(this.width, x);
   }
 
-  #mark(event, frame, kind, title, label = "", row = frame.seats.at(-1).row) {
+  /** A call that ends after a person has taken over is still its agent's. */
+  #rowOf(event, frame) {
+    return frame.person && ACTS.has(event.kind) ? this.#row(event.agent) : frame.seats.at(-1).row;
+  }
+
+  #mark(event, frame, kind, title, label = "", row = this.#rowOf(event, frame)) {
     label = cut(visible(label), 22);
     const mark = { kind, title, label, seq: event.seq, y: row.y, x: Math.max(frame.x, row.end), state: "" };
     this.marks.push(mark);
