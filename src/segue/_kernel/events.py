@@ -357,6 +357,7 @@ class Intercepted(Event):
     differs. With `answered` it gave a reply or a result without a call, and with `replaced` another than the call gave.
     """
 
+    kind: ClassVar[Literal["intercepted"]]
     by: str
     what: Literal["passed", "changed", "answered", "replaced"]
     call: str = ""
@@ -376,6 +377,7 @@ class Intercepted(Event):
 class Limited(Event):
     """From here on, a result of more than `result_chars` characters enters history cut short. With 0, none does."""
 
+    kind: ClassVar[Literal["limited"]]
     result_chars: int = 0
 
 
