@@ -14,11 +14,14 @@ from segue._audit.page import as_html
 from segue._audit.step import step_at
 from segue._audit.trace import as_lines, trace_of
 from segue._audit.verify import verify
+from segue._kernel.apply import fold
 from segue._runtime.runtime import core_of
 from segue._stores import open_store
 from segue.otel import Tracing
 from segue.testing import FunctionModel
+from tests.support.mixing import Crowd
 from tests.support.simulation import World, settle
+from tests.support.tasking import TaskWorld
 
 
 def flat(spans):
@@ -45,17 +48,29 @@ async def act(chat, rng):
     return chat
 
 
-@pytest.mark.parametrize("seed", [*range(20), 182])
-async def test_the_readings_agree_with_what_happened(seed):
-    world, rng, store, exporter = World(seed), random.Random(seed), open_store(None), InMemorySpanExporter()
-    asked, ids = set(), {}
+def watched(world, asked, store, exporter):
+    """The world's options, with a model that adds each request to `asked`."""
 
     def reply(request):
         if not request.instructions.startswith("Summarise"):
             asked.add((request.agent, essence(request.messages)))
         return world._reply(request)
 
-    options = world.options | {"model": FunctionModel(reply), "store": store, "observers": [Tracing(exporter)]}
+    return world.options | {"model": FunctionModel(reply), "store": store, "observers": [Tracing(exporter)]}
+
+
+def check_sent(sent):
+    known = {(span.context.trace_id, span.context.span_id) for span in sent}
+    assert len(known) == len(sent)
+    assert all(span.parent is None or (span.parent.trace_id, span.parent.span_id) in known for span in sent)
+    assert all((link.context.trace_id, link.context.span_id) in known for span in sent for link in span.links)
+
+
+@pytest.mark.parametrize("seed", [*range(20), 182])
+async def test_the_readings_agree_with_what_happened(seed):
+    world, rng, store, exporter = World(seed), random.Random(seed), open_store(None), InMemorySpanExporter()
+    asked, ids = set(), {}
+    options = watched(world, asked, store, exporter)
     async with Runtime(world.root, **options) as runtime:
         chat = runtime.conversation()
         for _ in range(10):
@@ -78,7 +93,38 @@ async def test_the_readings_agree_with_what_happened(seed):
         given = [(await step_at(store, id, record.seq)).given for record in records if record.kind == "asked"]
         rebuilt |= {(each.agent, essence(each.messages)) for each in given if not each.summary}
     assert rebuilt == asked
-    sent = exporter.get_finished_spans()
-    known = {(span.context.trace_id, span.context.span_id) for span in sent}
-    assert len(known) == len(sent)
-    assert all(span.parent is None or (span.parent.trace_id, span.parent.span_id) in known for span in sent)
+    check_sent(exporter.get_finished_spans())
+
+
+@pytest.mark.parametrize("seed", range(20))
+async def test_they_agree_with_people_notices_tasks_and_races_too(seed, clock):
+    world, store, exporter, asked = TaskWorld(seed), open_store(None), InMemorySpanExporter(), set()
+    crowd = Crowd(world, random.Random(seed), clock)
+    runtimes = [Runtime(world.root, **watched(world, asked, store, exporter)) for _ in range(2)]
+    for _ in range(8):
+        await crowd.burst(runtimes[: 1 + seed % 2])
+    events = await crowd.wind_up(runtimes[0].conversation("c"))
+    for runtime in runtimes:
+        await runtime.close()
+    team, records = core_of(runtimes[0]).team, await store.read("c")
+    assert as_svg(graph_of(team)) and check(team).floor and (await verify(store, "c")).ok
+    trace, kinds = trace_of("c", records), Counter(record.kind for record in records)
+    spans = flat(trace.spans)
+    assert as_html(trace) and len(list(as_lines(trace, 80))) > len(spans)
+    assert (trace.usage["model_calls"], trace.usage["tool_calls"]) == (kinds["asked"], kinds["started"])
+    assert all(span.end is not None and span.name != "?" for span in spans)
+    ends = sorted((event.task, event.status) for event in events if event.kind == "reported")
+    assert sorted((span.content["task"], span.status) for span in spans if span.kind == "task") == ends
+    state, messages = fold([]), {}
+    for event in events:
+        if event.kind == "began":
+            messages[event.seq] = None if event.woken else state.inbox[0].text
+        fold([event], state)
+    turns = [span for span in spans if span.kind == "turn" and "continued" not in span.facts]
+    assert {turn.seq: turn.content.get("message") for turn in turns} == messages
+    given = [(await step_at(store, "c", record.seq)).given for record in records if record.kind == "asked"]
+    assert {(each.agent, essence(each.messages)) for each in given if not each.summary} >= asked
+    check_sent(sent := exporter.get_finished_spans())
+    assert sorted((s.attributes["segue.seq"], s.attributes["segue.kind"]) for s in sent) == sorted(
+        (span.seq, span.kind) for span in spans
+    )

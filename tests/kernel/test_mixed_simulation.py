@@ -1,4 +1,4 @@
-"""Seeded random teams under steering, notices, timers and takeovers. SEGUE_TEST_SEEDS multiplies the seeds."""
+"""Seeded random teams under steering, notices, timers, takeovers and tasks. SEGUE_TEST_SEEDS multiplies the seeds."""
 
 import itertools
 import os
@@ -13,13 +13,17 @@ from segue._stores.memory import MemoryStore
 from segue.testing import crash_everywhere
 from tests.support.mixing import Crowd, MixedWorld
 from tests.support.simulation import snapshot
+from tests.support.tasking import TaskWorld
 
 TIMES = int(os.environ.get("SEGUE_TEST_SEEDS", "1"))
 
 
+@pytest.mark.parametrize("kind", [MixedWorld, TaskWorld])
 @pytest.mark.parametrize("seed", range(40 * TIMES))
-async def test_what_everyone_writes_at_once_is_acted_on_once_and_no_agent_talks_over_a_person(seed, clock, caplog):
-    world, store = MixedWorld(seed), MemoryStore()
+async def test_what_everyone_writes_at_once_is_acted_on_once_and_no_agent_talks_over_a_person(
+    kind, seed, clock, caplog
+):
+    world, store = kind(seed), MemoryStore()
     crowd = Crowd(world, random.Random(seed), clock)
     runtimes = [Runtime(world.root, store=store, **world.options) for _ in range(1 + (seed % 4 == 0))]
     for _ in range(10):
@@ -33,12 +37,13 @@ async def test_what_everyone_writes_at_once_is_acted_on_once_and_no_agent_talks_
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
+@pytest.mark.parametrize("kind", [MixedWorld, TaskWorld])
 @pytest.mark.parametrize("seed", range(4 * TIMES))
-async def test_the_same_holds_through_a_crash_after_every_event(seed, clock):
+async def test_the_same_holds_through_a_crash_after_every_event(kind, seed, clock):
     orders = itertools.count()
 
     async def scenario(start):
-        world = MixedWorld(seed, next(orders))
+        world = kind(seed, next(orders))
         crowd, chat = (
             Crowd(world, random.Random(seed), clock),
             start(world.root, on_doubt=lambda _: None, **world.options),

@@ -5,8 +5,8 @@ from contextlib import nullcontext
 import pytest
 
 from segue import Agent, Middleware, ModelError, Runtime, TurnFailed, handoff
-from segue._audit.spans import Tracker
 from segue._audit.trace import headline
+from segue._audit.tracker import Tracker
 from segue.models import Reply
 from tests.support import wire_hosted as wire
 from tests.support.servers import APIS, ModelServer, Raw, in_turn

@@ -61,8 +61,12 @@ class MixedWorld(World):
 
     def check(self, events):
         super().check(events)
-        check_silence(events)
-        check_steering(events)
+        floor = self._of_the_floor(events)
+        check_silence(floor)
+        check_steering(floor)
+
+    def _of_the_floor(self, events):
+        return events
 
 
 class Crowd:

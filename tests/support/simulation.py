@@ -116,7 +116,10 @@ class World:
             return call("nonsense")
         chosen = rng.choices(request.tools, k=rng.randint(1, 3))
         values = {**ARGUMENTS, "status": rng.choice(["complete", "escalate"])}
-        return [call(t.name, **{name: values[name] for name in t.parameters.get("required", [])}) for t in chosen]
+        return [call(spec.name, **self._arguments(spec, values, rng)) for spec in chosen]
+
+    def _arguments(self, spec, values, rng):
+        return {name: values[name] for name in spec.parameters.get("required", [])}
 
     def check(self, events, crashed_with_tools=True):
         """What must hold of any journal, whatever happened on the way."""
@@ -162,11 +165,15 @@ class World:
         waiting = [call for call in state.root.batch or () if call.rescues is None]
         assert open_calls == {seat.back.id for seat in state.root.stack[1:]} | {call.id for call in waiting}
 
-    def _check_budget(self, events):
+    def _purses(self, events):
+        """Each event, with a count that all events which are charged to the same budget share."""
         used = Counter()
         for event in events:
-            if event.kind == "began":
-                used.clear()
+            used = Counter() if event.kind == "began" else used
+            yield event, used
+
+    def _check_budget(self, events):
+        for event, used in self._purses(events):
             used[event.kind] += 1
             assert used["asked"] <= self.budget.model_calls and used["started"] <= self.budget.tool_calls, "over budget"
         assert self.model_calls <= sum(event.kind == "asked" for event in events), "a model call with no reservation"

@@ -15,7 +15,7 @@ from .._team.tools import Tool
 from .graph import actions_of
 from .overlap import overlaps
 
-CODES = ("dead-ends", "unreachable", "cycles", "unbounded-delegation", "descriptions", "overlap")
+CODES = ("dead-ends", "unreachable", "cycles", "unbounded-delegation", "descriptions", "overlap", "people", "tasks")
 _MOVES = ("handoff", "detour", "transfer")
 
 
@@ -34,23 +34,29 @@ class Hop(Struct, frozen=True):
     """Control comes back without the target having an edge for that."""
     bounded: bool = False
     """The edge has a budget that would end a recursion."""
+    background: bool = False
+    remember: bool = False
 
 
 Path = list[Hop]
+Approval = Literal["always", "sometimes", "never"]
 
 
 class Holder(Struct):
     agent: str
     path: Path
+    person: bool = False
 
 
 class Reach(Struct):
     tool: str
     agent: str
-    approval: Literal["always", "sometimes", "never"]
+    approval: Approval
     idempotent: bool
     paths: list[Path]
     """The shortest path by each edge that leads to the agent. With none, the root cannot reach it."""
+    approvers: int = 1
+    external: bool = False
 
 
 class Finding(Struct):
@@ -84,19 +90,21 @@ def check(team: Team, budget: Budget | None = None, allow: Sequence[str] = (), b
     reached = _paths(root, hops)
     floor = _paths(root, _only(hops, [hop for each in hops.values() for hop in each if hop.floor]))
     warnings = [
-        *_dead_ends(root, hops),
+        *_dead_ends(root, hops, team),
         *_unreachable(team, reached),
         *_cycles(hops),
         *(() if budget is not None and budget.depth is not None else _recursions(hops)),
         *_undescribed(team),
         *_overlapping(team, by_meaning),
+        *_unattended(team, floor),
+        *_cut_short(team, floor, reached),
     ]
     for warning in warnings:
         warning.allowed = all((warning.code, name) in accepted for name in warning.agents)
     return Report(
         root,
-        [Holder(name, path) for name, path in floor.items()],
-        [Holder(name, path) for name, path in reached.items() if name not in floor],
+        [Holder(name, path, name in team.people) for name, path in floor.items()],
+        [Holder(name, path, name in team.people) for name, path in reached.items() if name not in floor],
         list(_risky(team, root, hops)),
         [name for name, member in team.members.items() if member.toolsets],
         warnings,
@@ -131,7 +139,8 @@ def _hops(team: Team, name: str) -> Iterator[Hop]:
             floor = edge.kind != "delegate" and isinstance(link.to, Agent)
             returns = not (floor and edge.kind == "handoff" and edge.sticky)
             kind = edge.kind if link is action else "fallback"
-            yield Hop(name, link.target, kind, action.name, gated, edge.when is not None, floor, returns, bounded)
+            how = (floor, returns, bounded, edge.background, edge.remember)
+            yield Hop(name, link.target, kind, action.name, gated, edge.when is not None, *how)
 
 
 def _only(hops: Hops, kept: Iterable[Hop]) -> Hops:
@@ -166,16 +175,16 @@ def _risky(team: Team, root: str, hops: Hops) -> Iterator[Reach]:
             ways = [[*path, hop] for source, path in before.items() for hop in hops[source] if hop.target == name]
         for tool in risky:
             gate = tool.approval
-            yield Reach(
-                tool.name, name, "sometimes" if callable(gate) else "always" if gate else "never", tool.idempotent, ways
-            )
+            when: Approval = "sometimes" if callable(gate) else "always" if gate else "never"
+            yield Reach(tool.name, name, when, tool.idempotent, ways, tool.approvers, tool.external)
 
 
-def _dead_ends(root: str, hops: Hops) -> Iterator[Finding]:
+def _dead_ends(root: str, hops: Hops, team: Team) -> Iterator[Finding]:
     # After a detour or a handoff for one turn, the way back stays, whoever the floor is passed on to.
     for_good = _only(hops, [hop for each in hops.values() for hop in each if not hop.returns])
     for name, path in _paths(root, for_good).items():
-        if path and not any(hop.kind in _MOVES and hop.target != name for hop in hops[name]):
+        onward = name in team.people or any(hop.kind in _MOVES and hop.target != name for hop in hops[name])
+        if path and not onward:
             yield Finding(
                 "dead-ends",
                 [name],
@@ -185,11 +194,36 @@ def _dead_ends(root: str, hops: Hops) -> Iterator[Finding]:
 
 
 def _unreachable(team: Team, reached: dict[str, Path]) -> Iterator[Finding]:
-    flows = any(name not in team.members for name in reached)
+    flows = any(name not in team.members and name not in team.people for name in reached)
     fix = "If a flow calls it, list it in that flow's uses=." if flows else "Give an agent an edge to it, or remove it."
     for name in team.declared:
         if name not in reached:
             yield Finding("unreachable", [name], f"No path leads from the root to {name!r}. {fix}")
+
+
+def _unattended(team: Team, floor: dict[str, Path]) -> Iterator[Finding]:
+    for name, person in team.people.items():
+        if name in floor and person.deadline is None:
+            yield Finding(
+                "people",
+                [name],
+                f"{name!r} is a person's seat with no deadline, so if nobody takes it the user is never answered. "
+                f"Give it one, as in Person({name!r}, deadline=600).",
+            )
+
+
+def _cut_short(team: Team, floor: dict[str, Path], reached: dict[str, Path]) -> Iterator[Finding]:
+    """Tasks belong to the frame that asked for them, and only the conversation's own frame lasts."""
+    for name, member in team.members.items():
+        for link in member.links() if name in reached and name not in floor else ():
+            if link.edge.background:
+                yield Finding(
+                    "tasks",
+                    [name],
+                    f"{name!r} only ever works for a caller, so its background task for {link.target!r} is cancelled "
+                    "when it answers, unless it waits with manage_task. Drop background=True, or give the edge to "
+                    "an agent that holds the floor.",
+                )
 
 
 def _rings(hops: Hops) -> Iterator[tuple[list[str], list[Hop]]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._kernel.messages import Message
 from .spans import Span, words
-from .trace import compact, present
+from .trace import TREES, compact, present
 
 MAX_CHARS = 16_000
 _PROVIDERS = {"openai-chat": "openai", "gemini": "gcp.gemini"}
@@ -22,7 +22,7 @@ def translate(span: Span, conversation: str, content: bool) -> tuple[str, dict[s
     operation, subject, own = _operation(span, content)
     attributes = {"gen_ai.conversation.id": conversation, "segue.seq": span.seq, "segue.path": span.path}
     attributes |= {"segue.kind": span.kind, "segue.status": span.status, **own}
-    if span.kind != "turn":
+    if span.kind not in TREES:
         seat = next((above for above in span.lineage() if above.kind == "agent"), None)
         attributes["gen_ai.agent.name"] = seat and seat.name
     for name, value in present(span.facts).items():
@@ -36,8 +36,8 @@ def translate(span: Span, conversation: str, content: bool) -> tuple[str, dict[s
 
 def _operation(span: Span, content: bool) -> tuple[str, str, dict[str, Any]]:
     name, facts = span.name, span.facts
-    if span.kind == "turn" or "flow" in facts:
-        totals = {f"segue.turn.{key}": value for key, value in span.usage.items() if span.kind == "turn"}
+    if span.kind in TREES or "flow" in facts:
+        totals = {f"segue.{span.kind}.{key}": value for key, value in span.usage.items() if span.kind in TREES}
         return "invoke_workflow", name, {"gen_ai.workflow.name": name, **totals}
     if span.kind == "agent":
         return "invoke_agent", name, {"gen_ai.agent.name": name}
@@ -61,7 +61,7 @@ def _operation(span: Span, content: bool) -> tuple[str, str, dict[str, Any]]:
         return "execute_tool", name, own
     if span.kind == "move":
         return facts["move"], facts["to"], {}
-    return ("segue" if span.kind == "note" else span.kind), name, {}
+    return ("segue" if span.kind in ("note", "notice") else span.kind), name, {}
 
 
 def _content(span: Span) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from .._team.agents import Agent, Flow
+from .._team.agents import Agent, Flow, Person
 from .._team.edges import Edge as Declared
 from .._team.edges import Retry, TakeBack
 from .._team.links import Link
@@ -24,7 +24,7 @@ __all__ = ["Edge", "Graph", "Node", "as_data", "as_mermaid", "as_svg", "graph_of
 
 def actions_of(team: Team, member: Agent | Flow) -> list[Tool | Link]:
     """A member's declared tools and edges. For a flow, those of all its versions."""
-    if member.name in team.people:
+    if isinstance(member, Person):
         return []
     if isinstance(member, Agent):
         return [action for action in team.members[member.name].actions.values() if isinstance(action, Tool | Link)]
@@ -40,6 +40,8 @@ def graph_of(team: Team) -> Graph:
         actions = actions_of(team, member)
         tools = [action for action in actions if isinstance(action, Tool)]
         node = Node(f"n{len(nodes)}", member.name, "agent" if isinstance(member, Agent) else "flow", member.description)
+        if isinstance(member, Person):
+            node.kind = "person"
         node.root = member is team.root
         node.tools, node.gated = [tool.name for tool in tools], [tool.name for tool in tools if tool.approval]
         nodes.append(node)
@@ -60,7 +62,11 @@ def _edges(team: Team, member: Agent | Flow, action: Tool | Link) -> Iterator[Ed
     declared: Declared = action.edge
     kind = "uses" if isinstance(member, Flow) else declared.kind
     ladder = [_rung(rung) for rung in action.ladder]
-    yield Edge(member.name, action.target, kind, action.name, gated, declared.when is not None, declared.sticky, ladder)
+    edge = Edge(
+        member.name, action.target, kind, action.name, gated, declared.when is not None, declared.sticky, ladder
+    )
+    edge.background, edge.remember, edge.approvers = declared.background, declared.remember, declared.approvers
+    yield edge
     for rung in action.ladder:
         if isinstance(rung, Link):
             yield Edge(action.target, rung.target, "fallback")
@@ -77,6 +83,7 @@ def as_data(graph: Graph) -> dict[str, Any]:
     return data
 
 
+_SHAPES = {"flow": ("[[", "]]"), "person": ("{{", "}}")}
 _ARROWS = {"handoff": "==>", "transfer": "==>", "detour": "-.->", "delegate": "--o", "uses": "--o", "fallback": "-.-o"}
 
 
@@ -84,7 +91,7 @@ def as_mermaid(graph: Graph) -> str:
     ids = {node.name: node.id for node in graph.nodes}
     lines = ["flowchart LR"]
     for node in graph.nodes:
-        start, end = ("[[", "]]") if node.kind == "flow" else ("([", "])") if node.root else ("(", ")")
+        start, end = _SHAPES.get(node.kind) or (("([", "])") if node.root else ("(", ")"))
         lines.append(f"    {node.id}{start}{_quoted(node.name)}{end}")
     for edge in graph.edges:
         words = [{"transfer": "handoff", "fallback": ""}.get(edge.kind, edge.kind), *edge.notes()]
@@ -99,6 +106,7 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r"[^\w ,\x80-\U0010ffff]|\b_|_\b", lambda found: f"#{ord(found[0])};", visible(text)) + '"'
 
 
+_CORNERS = {"agent": 10, "flow": 2, "person": 23}
 _TRIANGLE, _CHEVRON, _DIAMOND = "M0 0l-9 -4.5v9z", "M-8 -4.5L0 0L-8 4.5", "M0 0l-6 -4l-6 4l6 4z"
 _LOOKS = {
     # kind: (colour, dashes, head, legend)
@@ -179,7 +187,7 @@ def _node(node: Node) -> str:
         f'<g class="node {node.kind}{" root" * node.root}" data-id="{node.id}" data-agent="{markup(node.name)}" '
         f'text-anchor="middle"><title>{markup(tip)}</title>'
         f'<rect x="{node.x}" y="{node.y}" width="{node.width}" height="{node.height}" '
-        f'rx="{2 if node.kind == "flow" else 10}" fill="#f6f7f9" stroke="#8b95a5" stroke-width="{1 + node.root}"/>'
+        f'rx="{_CORNERS[node.kind]}" fill="#f6f7f9" stroke="#8b95a5" stroke-width="{1 + node.root}"/>'
         f'<text class="name" x="{x}" y="{y - 2 if below else y + 5}" font-size="13.5" font-weight="600" '
         f'fill="#1c222b">{markup(title(node))}</text>'
         f'<text class="aside" x="{x}" y="{y + 13}" font-size="10.5" fill="#5c6675">{below}</text></g>'

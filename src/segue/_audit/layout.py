@@ -21,7 +21,7 @@ _NARROWEST = 96
 class Node(Struct):
     id: str
     name: str
-    kind: Literal["agent", "flow"]
+    kind: Literal["agent", "flow", "person"]
     description: str = ""
     root: bool = False
     tools: list[str] = []
@@ -53,10 +53,15 @@ class Edge(Struct):
     """Where it ends, and whether it then heads right (1) or left (-1)."""
     label_at: tuple[int, int, int] = (0, 0, _RIGHT)
     """The same for the end that its label stands at: the one further from the root, where lines are fewer."""
+    background: bool = False
+    remember: bool = False
+    approvers: int = 1
 
     def notes(self) -> list[str]:
         said = {f"by {self.tool}": self.kind == "transfer", "on failure": self.kind == "fallback"}
-        said |= {"approval": self.gated, "conditional": self.conditional, "one turn": not self.sticky}
+        said |= {"background": self.background, "remembers": self.remember and not self.background}
+        said |= {"approval" if self.approvers == 1 else f"{self.approvers} approvers": self.gated}
+        said |= {"conditional": self.conditional, "one turn": not self.sticky}
         return [words for words, true in said.items() if true]
 
     def label(self) -> str:
@@ -76,7 +81,7 @@ def title(node: Node) -> str:
 
 
 def caption(node: Node) -> str:
-    words = {"flow": node.kind == "flow", counted(len(node.tools), "tool"): node.tools}
+    words = {node.kind: node.kind != "agent", counted(len(node.tools), "tool"): node.tools}
     return " · ".join(word for word, true in {**words, f"{len(node.gated)} gated": node.gated}.items() if true)
 
 

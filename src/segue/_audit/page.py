@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from .spans import Span
 from .text import line, markup
-from .trace import Trace, badge, ending, headline, measures, moment, present, tone, totals
+from .trace import TREES, Trace, badge, ending, headline, measures, moment, present, tone, totals
 
 MAX_CHARS = 20_000
 """Of any one value. `--json` has them whole."""
@@ -25,11 +25,14 @@ def page(title: str, summary: str, body: str) -> str:
 
 def as_html(trace: Trace) -> str:
     parts = []
+    oldest_open = min([place for place, root in enumerate(trace.spans) if root.kind in TREES][-_OPEN_TURNS:], default=0)
     for place, root in enumerate(trace.spans):
-        unfolded = len(trace.spans) - place <= _OPEN_TURNS
+        unfolded = place >= oldest_open and root.kind in TREES
         parts.append(f'<details class="card" id="e{root.seq}"{" open" * unfolded}>{_row(root, root, 0)}')
         parts.append(f'<p class="when">{moment(root.start)}</p>')
-        if len(message := root.content.get("message", "")) > 60:
+        if root.kind not in TREES:
+            parts.append(_facts(root))
+        elif len(message := root.content.get("message") or root.content.get("request", "")) > 60:
             parts.append(f'<p class="said">{markup(_clipped(message))}</p>')
         stack = [(child, 0) for child in reversed(root.children)]
         while stack:
@@ -71,6 +74,7 @@ def _facts(span: Span) -> str:
     if known.get("asked") is not None:  # As text, so that an edit to or from no arguments shows too.
         edited = known.pop("edited" if span.kind == "pause" else "arguments")
         known |= {"asked_arguments": _text(known.pop("asked")), "edited_arguments": _text(edited)}
+    known |= {name: moment(known[name]) for name in ("due", "said_at") if known.get(name)}
     rows = []
     for name, value in present(known).items():
         rows.append(f"<dt>{name.replace('_', ' ')}<dd>{markup(_clipped(_text(value)))}")

@@ -9,11 +9,13 @@ from typing import Any
 from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._terminal import counted
-from .spans import USAGE, Span, Tracker
+from .spans import USAGE, Span
 from .text import line
+from .tracker import Tracker
 
 BAD = ("failed", "unknown", "block", "interrupted")
 WAITING = ("paused", "waiting", "running")
+TREES = ("turn", "task")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,7 @@ class Trace:
     events: int
     head: str
     spans: list[Span]
-    """The turns, and what happened between them."""
+    """The turns, the background tasks, and what happened between them."""
     usage: dict[str, float]
     owner: str = ""
 
@@ -83,9 +85,12 @@ def headline(span: Span) -> tuple[str, str]:
     by = f" by {facts['by']}" if facts.get("by") else ""
     match span.kind:
         case "turn":
-            return f"turn {facts['number']}" + ", resumed" * ("continued" in facts), _quoted(said.get("message"))
+            how = ", resumed" * ("continued" in facts) + ", with no message" * ("woken" in facts)
+            return f"turn {facts['number']}{how}", _quoted(said.get("message"))
+        case "task":
+            return f"task {said['task']}, asked for at {facts['asked_at']}", _quoted(said["request"])
         case "agent":
-            top = span.parent is not None and span.parent.kind == "turn"
+            top = span.parent is not None and span.parent.parent is None
             return (" › ".join(span.path) if top else span.path[-1]) + " (flow)" * ("flow" in facts), ""
         case "model":
             calls = ", ".join(call["name"] for call in said.get("calls", ()))
@@ -96,7 +101,8 @@ def headline(span: Span) -> tuple[str, str]:
         case "tool":
             return f"tool {name}", _all(compact(said["arguments"] or ""), _gave(span))
         case "delegate":
-            return f"delegate to {facts.get('to')}", _all(_quoted(said.get("request")), _gave(span))
+            task = f", task {said['task']}" if "task" in said else ""
+            return f"delegate to {facts.get('to')}{task}", _all(_quoted(said.get("request")), _gave(span))
         case "move":
             back = f" ({facts['returned']})" if facts.get("returned") else ""
             to = f" to {facts['to']}" if facts.get("to") else ""
@@ -109,15 +115,46 @@ def headline(span: Span) -> tuple[str, str]:
         case "guard":
             return _all(f"{facts['stage']} guard", name, glue=" ") + f": {span.status}", said["reason"]
         case "pause":
-            edited = said.get("edited") is not None and f"arguments changed to {compact(said['edited'])}"
-            answer = _all(said.get("reason"), _quoted(said.get("answer")), edited, span.end is None and facts["id"])
-            return f"{name.replace('_', ' ')} {span.status}{by}", answer
+            answer = _all(
+                said.get("reason"), _quoted(said.get("answer")), _edit(span), span.end is None and facts["id"]
+            )
+            needs = f" (needs {facts['approvers']})" if "approvers" in facts else ""
+            return f"{name.replace('_', ' ')}{needs} {span.status}{by}", answer
+        case "notice" | "person":
+            return _arrival(span)
         case "rung":
             return f"rung {facts['index'] + 1}: {name} {facts['to']}".rstrip(), ""
         case "erased":
             return name, facts["label"]
     about = [facts.get(key) for key in ("source", "tool", "limit")]
-    return name + by, _all(*about, said.get("text"), said.get("error"), said.get("data") and compact(said["data"]))
+    about += [f"branch {facts['branch']}"] if "branch" in facts else []
+    about += [_all(facts["role"], said["author"], glue=" ") + ":"] if "role" in facts else []
+    data = said.get("data") and compact(said["data"])
+    return name + by, _all(*about, said.get("text"), said.get("error"), data, _edit(span))
+
+
+def _arrival(span: Span) -> tuple[str, str]:
+    facts, name, text = span.facts, span.name, _quoted(span.content.get("text"))
+    by, due = facts.get("by"), facts.get("due") and moment(facts["due"])
+    match name:
+        case "waiting":
+            return "waits for a person", _all(text, due and f"until {due}")
+        case "said":
+            return f"{by} said", text
+        case "taken":
+            return f"{by} took the floor" + (f" from {facts['from']}" if "from" in facts else ""), ""
+        case "released":
+            to = f"to {facts['to']}" if facts["to"] else "back"
+            return f"{by} gave the floor {to}" if by else "the floor went back", text and f"note: {text}"
+    terms = [due and f"due {due}", facts.get("if_silent") and "if the user is silent"]
+    terms += [facts.get("quiet") and "wakes no one", (key := span.content["key"]) and f"key {key}"]
+    word = {"notice": "from", "timer fired": "for"}.get(name, "by")
+    return name + (f" {word} {by}" if by else ""), _all(text, _all(*terms, glue=", "))
+
+
+def _edit(span: Span) -> str:
+    edited = span.content.get("edited")
+    return "" if edited is None else f"arguments changed to {compact(edited)}"
 
 
 def _gave(span: Span) -> str:
@@ -150,7 +187,12 @@ def cost(usage: dict[str, float], unit: str = "") -> str:
 def measures(span: Span) -> str:
     if span.kind == "pause":
         return "" if span.end is None else f"waited {duration(span.end - span.start)}"
-    timed = span.kind in ("turn", "agent", "model", "tool", "delegate") and span.status not in ("erased", "reused")
+    if span.kind == "person":
+        return _all(*(f"{how} {duration(span.facts[how])}" for how in ("waited", "held") if how in span.facts))
+    timed = span.kind in ("turn", "task", "agent", "model", "tool", "delegate") and span.status not in (
+        "erased",
+        "reused",
+    )
     return _all(timed and duration(span.clock[1] - span.clock[0]), cost(span.usage), glue=" · ")
 
 
@@ -171,12 +213,15 @@ def moment(at: float) -> str:
 def totals(trace: Trace) -> str:
     turns = len({span.facts["number"] for span in trace.spans if span.kind == "turn"})
     calls = [counted(int(trace.usage[name]), name[:-1].replace("_", " ")) for name in USAGE[:2] if trace.usage[name]]
-    sizes = counted(turns, "turn"), counted(trace.events, "event")
+    tasks = sum(span.kind == "task" for span in trace.spans)
+    sizes = counted(turns, "turn"), tasks and counted(tasks, "background task"), counted(trace.events, "event")
     return _all(*sizes, *calls, cost(trace.usage, " tokens"), glue=" · ")
 
 
 def ending(span: Span) -> str:
-    """How a turn ended."""
+    """How a turn or a task ended."""
+    if span.kind == "task" and "answer" in span.content:
+        return f"{span.status}, and reported: {_quoted(span.content['answer'])}"
     if not span.facts.get("floor"):
         return ""
     said = _all(span.content["reason"], _quoted(span.content["answer"]))
@@ -195,8 +240,9 @@ def as_lines(trace: Trace, width: int) -> Iterator[list[Piece]]:
     """`width` is the most that is shown of any one text."""
     digits = len(str(trace.events))
     yield [(line(trace.conversation, 200), "turn"), ("  " + totals(trace), "dim")]
-    for root in trace.spans:
-        yield []
+    for before, root in zip([None, *trace.spans], trace.spans, strict=False):
+        if before is None or before.kind in TREES or root.kind in TREES:
+            yield []
         stack = [(root, "", "")]
         while stack:
             span, branch, stem = stack.pop()

@@ -16,7 +16,15 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
-from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, set_span_in_context
+from opentelemetry.trace import (
+    Link,
+    NonRecordingSpan,
+    SpanContext,
+    SpanKind,
+    StatusCode,
+    TraceFlags,
+    set_span_in_context,
+)
 
 from .._journal.observers import Follower
 from .._kernel.apply import apply
@@ -27,15 +35,16 @@ from .._kernel.events import Asked, Event
 from .._kernel.frames import State
 from .._stores.protocol import Store
 from .genai import translate
-from .spans import Span, Tracker
+from .spans import Span
 from .step import messages_for
+from .tracker import Tracker
 
 MAX_CONVERSATIONS = 4096
 MAX_FOLDS = 256
 MAX_QUEUE = 16_384
 FLUSH_SECONDS = 3.0
 _ERRORS = ("failed", "unknown")
-_OUTLAST_A_TURN = {"opened", "redacted", "forked", "received", "began", "cancelled", "ended"}
+_OUTLAST_A_TURN = {"opened", "redacted", "forked", "received", "began", "cancelled", "ended", "taken", "released"}
 
 
 class _Ids(IdGenerator, threading.local):
@@ -67,7 +76,7 @@ class _Reader(Tracker):
 
 
 class Tracing(Follower):
-    """An observer that sends each turn as one OpenTelemetry trace.
+    """An observer that sends each turn, and each background task, as one OpenTelemetry trace.
 
     Args:
         exporter: Where spans go. By default OTLP over HTTP, as the `OTEL_EXPORTER_OTLP_*` variables say.
@@ -123,7 +132,7 @@ class Tracing(Follower):
     def _send(self, id: str, tracker: Tracker, span: Span) -> None:
         if span.kind == "erased" or span.status == "erased" or span.end is None:
             return
-        trace = _number(16, tracker.nonce, tracker.began)
+        trace = _number(16, tracker.nonce, span.trace)
         context = Context()  # The caller's own span is no parent: a later process could not know it.
         name, attributes = translate(span, id, self._content)
         if span.parent is not None:
@@ -135,7 +144,10 @@ class Tracing(Follower):
             attributes["error.type"] = "outcome_unknown" if span.status == "unknown" else f"{span.kind}_failed"
         self._ids.trace, self._ids.span = trace, _span_id(tracker, span)
         kind = SpanKind.CLIENT if span.kind == "model" else SpanKind.INTERNAL
-        sent = self._tracer.start_span(name, context, kind, attributes, start_time=int(span.start * 1e9))
+        links = []
+        if cause := span.cause:
+            links = [Link(SpanContext(_number(16, tracker.nonce, cause.trace), _span_id(tracker, cause), False))]
+        sent = self._tracer.start_span(name, context, kind, attributes, links, start_time=int(span.start * 1e9))
         if failed:
             sent.set_status(StatusCode.ERROR)
         sent.end(int(span.end * 1e9))
@@ -163,8 +175,9 @@ def _ignore(span: Span) -> None:
 def _caught_up(records: Sequence[Record], content: bool) -> Tracker:
     tracker = _Reader() if content else Tracker(_ignore)
     began = max((record.seq for record in records if record.kind == "began"), default=0)
+    whole = content or any(record.kind in ("extended", "seated") for record in records)  # These outlast a turn.
     for record in records:
-        if content or record.seq >= began or record.kind in _OUTLAST_A_TURN:
+        if whole or record.seq >= began or record.kind in _OUTLAST_A_TURN:
             tracker.feed(decode(record))
     return tracker
 

@@ -153,8 +153,9 @@ def _named(event: ev.Event) -> Iterator[str]:
     if isinstance(event, ev.Asked):
         yield from filter(None, (event.instructions, event.tools))
     picks = getattr(getattr(event, "selection", None), "picks", ())
-    for content in (getattr(event, "content", ""), *(pick.content for pick in picks if isinstance(pick, Message))):
-        yield from (part.digest for part in parts_of(content) if isinstance(part, Media) and part.digest)
+    for holder in (event, *getattr(event, "posts", ()), *(pick for pick in picks if isinstance(pick, Message))):
+        parts = parts_of(getattr(holder, "content", ""))
+        yield from (part.digest for part in parts if isinstance(part, Media) and part.digest)
 
 
 def _wrongly_erased(records: Sequence[Record], whole: bool) -> Fault | None:

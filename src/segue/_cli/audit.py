@@ -30,6 +30,7 @@ T = TypeVar("T")
 _WIDTH, _PATHS_SHOWN, _MAX_KEY = 100, 4, 65_536
 _COLOURS = {"move": "blue", "delegate": "green", "good": "green", "router": "magenta", "guard": "magenta"}
 _COLOURS |= {"pause": "yellow", "rung": "yellow", "waiting": "yellow", "bad": "red"}
+_COLOURS |= {"task": "green", "notice": "magenta", "person": "yellow"}
 
 
 def _show(lines: Iterable[list[tracing.Piece]]) -> None:
@@ -108,7 +109,8 @@ def check(
 def _path(root: str, path: checking.Path) -> str:
     words = [root]
     for hop in path:
-        notes = ", approval" * hop.gated + ", conditional" * hop.conditional
+        notes = ", background" if hop.background else ", remembers" * hop.remember
+        notes += ", approval" * hop.gated + ", conditional" * hop.conditional
         words.append(f"─{f'handoff by {hop.tool}' if hop.kind == 'transfer' else hop.kind}{notes}→ {hop.target}")
     return " ".join(words) if path else f"{root} is the root"
 
@@ -118,7 +120,9 @@ def _report(report: checking.Report) -> Iterator[list[tracing.Piece]]:
     for title, holders in (("Can hold the floor", report.floor), ("Work out of the user's sight", report.workers)):
         if holders:
             yield [(title, "turn")]
-            yield from ([(f"  {h.agent:{width}}  ", ""), (_path(report.root, h.path), "dim")] for h in holders)
+            for each in holders:
+                way = _path(report.root, each.path) + " (a person)" * each.person
+                yield [(f"  {each.agent:{width}}  ", ""), (way, "dim")]
             yield []
     yield [("Gated and unsafe tools" if report.tools else "No declared tool is gated or unsafe", "turn")]
     gates = {"always": "needs approval", "sometimes": "may need approval", "never": "no approval, and not idempotent"}
@@ -128,6 +132,7 @@ def _report(report: checking.Report) -> Iterator[list[tracing.Piece]]:
             yield [
                 (f"  {agent}: {reach.tool}  ", ""),
                 (gates[reach.approval], "good" if reach.approval == "always" else "waiting"),
+                (f" by {reach.approvers} people" * (reach.approvers > 1) + ", done outside" * reach.external, "dim"),
             ]
         paths = [_path(report.root, path) for path in tools[0].paths] or ["not reached from the root"]
         if len(paths) > _PATHS_SHOWN:
