@@ -88,7 +88,7 @@ def headline(span: Span) -> tuple[str, str]:
             how = ", resumed" * ("continued" in facts) + ", with no message" * ("woken" in facts)
             return f"turn {facts['number']}{how}", _quoted(said.get("message"))
         case "task":
-            return f"task {said['task']}, asked for at {facts['asked_at']}", _quoted(said["request"])
+            return f"task {said['task']}, in the background", _quoted(said["request"])
         case "agent":
             top = span.parent is not None and span.parent.parent is None
             return (" › ".join(span.path) if top else span.path[-1]) + " (flow)" * ("flow" in facts), ""

@@ -129,7 +129,7 @@ class Tracker(Arrivals):
         frame = event.call
         if event.background:
             frame += "t"
-            task = self._calls[frame] = self._start("task", event.to, None, event, to=event.to, asked_at=span.seq)
+            task = self._calls[frame] = self._start("task", event.to, None, event, to=event.to)
             task.cause, task.content = span, {"task": event.task, "request": span.content["request"]}
             self._tasks[event.frame, event.task] = task
         if event.flow is not None:

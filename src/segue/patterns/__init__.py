@@ -4,6 +4,6 @@ They use segue's public names alone: copy one and change it.
 """
 
 from ._agents import deep_agent, supervisor, swarm
-from ._flows import Branch, debate, loop, parallel, pipeline
+from ._flows import Branch, debate, loop, parallel, pipeline, race
 
-__all__ = ["Branch", "debate", "deep_agent", "loop", "parallel", "pipeline", "supervisor", "swarm"]
+__all__ = ["Branch", "debate", "deep_agent", "loop", "parallel", "pipeline", "race", "supervisor", "swarm"]

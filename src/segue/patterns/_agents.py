@@ -81,7 +81,8 @@ _GENERAL = "Do the task with your tools, and report the result in full. Keep lon
 def deep_agent(*lead_and_workers: Members) -> Agent:
     """A lead with a to-do list, notes, and one `task` tool over the workers after it and a general one.
 
-    The general worker has the lead's model, skills, guards and tools, but nothing that leads to another agent.
+    The general worker has the lead's model, skills, guards and tools, but nothing that leads to another agent. An edge
+    with `remember=True` or `background=True` is a tool of its own.
     """
     lead, workers = _lead("deep_agent", listed("deep_agent", lead_and_workers), _PLAN)
     general = Agent(
@@ -95,20 +96,25 @@ def deep_agent(*lead_and_workers: Members) -> Agent:
     )
     edges = {name: w if isinstance(w, Edge) else delegate(w) for name, w in _by_name(general, workers).items()}
     edges = {name: replace(edge, writes=[*edge.writes, "notes"]) for name, edge in edges.items()}
+    # A task belongs to whoever asks for it, so through the flow below it would end with each call.
+    lasting = [edges.pop(name) for name, edge in list(edges.items()) if edge.remember or edge.background]
+    tools = [*lead.tools, write_todos, read_todos, *_NOTES, *lasting]
+    return replace(lead, tools=[*tools, _task_edge(lead, edges)] if edges else tools)
 
+
+def _task_edge(lead: Agent, edges: dict[str, Edge]) -> Edge:
     async def task(ctx: FlowContext, worker: str, request: str) -> Any:
         payload = edges[worker].payload
         return await ctx.call(edges[worker], request if payload is None else _as_payload(payload, request))
 
     task.__annotations__["worker"] = Literal[tuple(edges)]
     menu = "".join(f"\n- {name}: {_offer(edge)}" for name, edge in edges.items())
-    edge = delegate(
+    return delegate(
         flow(task, name=shortened(f"{lead.name}.task"), uses=list(edges.values())),
         name="task",
         description=f"Have a worker do a task. It sees only the request, so put every detail in it. Workers:{menu}",
         writes=sorted({key for edge in edges.values() for key in edge.writes}),
     )
-    return replace(lead, tools=[*lead.tools, write_todos, read_todos, *_NOTES, edge])
 
 
 def _offer(edge: Edge) -> str:

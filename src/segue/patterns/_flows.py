@@ -1,5 +1,6 @@
 """The patterns in which code decides who works next."""
 
+import inspect
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -113,6 +114,26 @@ def parallel(*branches: Members, join: Member | None = None, **options: Unpack[O
     return _declare("parallel", run, members + joins, output, options)
 
 
+def race(*runners: Members, accept: Callable[[Any], object] | None = None, **options: Unpack[Options]) -> Flow:
+    """Give all of `runners` the request at once. The output is the first that `accept` passes, and the rest stop.
+
+    A runner that fails is passed over. The race fails if no output is accepted.
+    """
+    members = _members("race", runners, options, least=2)
+    if accept is not None and (not callable(accept) or inspect.iscoroutinefunction(accept)):
+        raise DefinitionError(f"race: accept={accept!r} must be a function of an output, and not async.")
+
+    async def run(ctx: FlowContext, request: Any) -> Any:
+        async def entry(member: Any) -> Attempt:
+            return await _checked(await ctx.attempt(member, request))
+
+        winner = await ctx.first(*map(entry, members), accept=lambda step: accept is None or accept(step.output))
+        return _passing_on([winner], winner.output)
+
+    output, *others = dict.fromkeys(map(output_of, members))
+    return _declare("race", run, members, None if others else output, options)
+
+
 def debate(*debaters: Members, judge: Member, rounds: int = 2, **options: Unpack[Options]) -> Flow:
     """In each round all debaters speak at once, having read the earlier rounds. Then `judge` gives the output."""
     members = _members("debate", debaters, options, least=2)
@@ -164,6 +185,9 @@ def _check_rounds(pattern: str, rounds: int) -> None:
 
 def _members(pattern: str, given: Sequence[Members], options: Options, least: int = 1) -> list[Any]:
     members = listed(pattern, given, least)
+    for edge in members:
+        if isinstance(edge, Edge) and edge.background:
+            raise DefinitionError(f"{pattern} needs the output of {name_of(edge)!r}. Drop its background=True.")
     if not (writes := options.get("writes")):
         return members
     edges = [m if isinstance(m, Edge) or callable(m) else delegate(m) for m in members]

@@ -10,7 +10,7 @@ from ..._team.links import Link
 from ..._team.names import did_you_mean
 from ..run.run import Run
 
-_BEGUN = "The task {!r} is working on that in the background. You will get its output as a notice when it ends."
+_BEGUN = "The task {!r} is working on that in the background. Its output will come as a notice when it ends."
 _STANDS = {
     "running": "is still running",
     "paused": "is paused, because it waits for a person. You will get a notice when it ends",
