@@ -402,3 +402,16 @@ async def test_a_task_survives_a_crash_after_any_event():
 def test_a_background_edge_cannot_forward():
     with pytest.raises(DefinitionError, match="no result to forward"):
         Runtime(Agent("a", tools=[delegate(Agent("b"), background=True, forward=True)]), model="offline")
+
+
+async def test_a_fork_made_in_the_middle_of_a_cancel_can_be_cancelled(start):
+    office = Office(idempotent=True)
+    chat = (await start(office.lead, model=office)).conversation("chat")
+    await chat.send("ask a")
+    await chat.send("wait worker", wait=False)
+    await until(lambda: has(chat, "deferred"))
+    await chat.cancel()
+    for event in await chat.events():
+        if event.kind in ("cancelled", "recalled"):
+            turn = await (await chat.fork(at=event.seq)).cancel()
+            assert (turn.status, statuses(turn)) == ("cancelled", {"worker": "cancelled"})

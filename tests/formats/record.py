@@ -23,6 +23,7 @@ from segue.testing import Script, call
 from tests.formats.team import KEY, PICTURE, runtime
 from tests.support.postgres import fresh_store, server_url
 from tests.support.scripts import Gate
+from tests.support.taking_part import everyone_takes_part
 
 HERE = Path(__file__).parent
 DOWN = ConnectionError("the provider is down")
@@ -141,7 +142,11 @@ async def middleware(store):
     )
 
 
-LATER = {"middleware": middleware, "inbox": inbox, "replies": replies}
+async def tasks(store):
+    await everyone_takes_part(store, ["tasks"])
+
+
+LATER = {"middleware": middleware, "inbox": inbox, "replies": replies, "tasks": tasks}
 
 
 async def reading(store):

@@ -158,10 +158,10 @@ class Tree:
     def _stop(self, above: Span | None, status: str) -> None:
         """What is open below this span was told to stop, and `status` says why."""
         for span in self._open:
-            if above in span.lineage():
+            if any(each is above for each in span.lineage()):
                 span.facts["stopped"] = status
         for key, pause in list(self._pauses.items()):
-            if above in pause.lineage() and (status == "cancelled" or pause.name != "in_doubt"):
+            if pause.facts.pop("stopped", None) and (status == "cancelled" or pause.name != "in_doubt"):
                 self._unpause(key, "cancelled" if status == "cancelled" else "withdrawn")
 
     @property

@@ -120,9 +120,9 @@ def _report(report: checking.Report) -> Iterator[list[tracing.Piece]]:
     for title, holders in (("Can hold the floor", report.floor), ("Work out of the user's sight", report.workers)):
         if holders:
             yield [(title, "turn")]
-            for each in holders:
-                way = _path(report.root, each.path) + " (a person)" * each.person
-                yield [(f"  {each.agent:{width}}  ", ""), (way, "dim")]
+            for holder in holders:
+                way = _path(report.root, holder.path) + " (a person)" * holder.person
+                yield [(f"  {holder.agent:{width}}  ", ""), (way, "dim")]
             yield []
     yield [("Gated and unsafe tools" if report.tools else "No declared tool is gated or unsafe", "turn")]
     gates = {"always": "needs approval", "sometimes": "may need approval", "never": "no approval, and not idempotent"}

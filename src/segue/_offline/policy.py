@@ -11,7 +11,7 @@ from .._embedding import Encoder
 from .._kernel.errors import ModelError
 from .._kernel.messages import MOVES, Opaque
 from ..models._protocol import Profile, RawCall, Reply, Request, ToolSpec
-from . import wording
+from . import tasks, wording
 from .calls import Ask, Call, Caller
 from .fields import unnest
 from .intent import LIKELY, Intent, intent_of
@@ -37,6 +37,7 @@ class Policy:
             for spec in request.tools
             if spec.kind != "question" and request.tool_choice in ("auto", "required", spec.name)
         }
+        self.has_tasks = self.offer.pop(tasks.MANAGE, None) is not None
         self.back = next((spec for spec in self.offer.values() if spec.kind == "return"), None)
         verbatim = self.scene.said or self.scene.brief
         self.said = said = clean(verbatim)
@@ -60,6 +61,8 @@ class Policy:
             return self._say("I may not use a tool or pass this on just now, so I cannot help with it.")
         for clause in forbidden(self.said):
             self._bar(clause)
+        if self.has_tasks and (call := tasks.managing(self.text, self.offer, scene.earlier)):
+            return Reply(calls=[call])
         intent = self._intent(self.caller)
         if self.refused and intent.chat != "done" and (intent.chat or intent.best().score < LIKELY + 0.08):
             return self._say("All right, I will not.")
@@ -172,6 +175,8 @@ class Policy:
         spec = self._looked_up(intent) or self.caller.picked() or intent.best(sent_here=bool(scene.visited)).spec
         if spec is None and has_brief:
             spec = self._intent(briefed).best(sent_here=True).spec
+        if spec is None and not scene.setback and stems(self.text):
+            spec = tasks.last_resort(self.offer, self.has_tasks)
         if spec is None and self.forced:
             spec = max(intent.tool, intent.move, key=lambda choice: choice.score).spec
         if spec is None:

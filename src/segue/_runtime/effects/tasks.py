@@ -22,7 +22,7 @@ _STANDS = {
 
 def stop_tasks(run: Run, frame: Frame, names: list[str], by: str = "") -> None:
     for name in names:
-        if (child := frame.working[name].child) is not None and child.closing != "cancel":
+        if (child := frame.working[name].child) is not None and (child.closing != "cancel" or run.state.parked):
             run.emit(frame, ev.Recalled(name, by))
     run.cut_short()
 

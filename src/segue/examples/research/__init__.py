@@ -54,4 +54,4 @@ def team(path: str | Path) -> Agent:
 app = team(os.environ.get("RESEARCH_FOLDER") or Path(__file__).with_name("notes"))
 
 OPENINGS = ("Which files are there?", "What do my notes say about the rent?", "When is the oven due?")
-SAMPLE = ("Which files are there, and what do my notes say about the rent?", "Hello?", "And the deposit?", "Thanks")
+SAMPLE = ("Which files are there, and what do my notes say about the rent?", "And the deposit?", "Thanks")

@@ -17,7 +17,7 @@ MAX_FILES, MAX_BYTES = 500, 1_000_000
 _SUFFIXES = (".txt", ".md", ".rst")
 _PASSAGE = re.compile(r"\S[^\n]{0,600}(?:\n[^\S\n]*\S[^\n]{0,600}){0,5}")
 _FILLER = re.compile(
-    r"a|about|an|and|are|did|do|does|files?|for|how|i|in|is|it|me|my|notes?|of|on|says?|tell|the|to|was|what|when"
+    r"a|about|an|and|are|can|did|do|does|files?|for|how|i|in|is|it|me|my|notes?|of|on|says?|tell|the|to|was|we|what|when"
     r"|where|which|who|why"
 )
 
@@ -52,7 +52,9 @@ class Folder:
     def contents(self) -> str:
         texts, skipped = self._read()
         titles = {name: text.strip().partition("\n")[0].strip("# ")[:80] for name, text in texts.items()}
-        return "\n".join([*(f"- {name}: {title}" for name, title in titles.items()), *skipped])
+        return "\n".join(
+            ["These files are there:", *(f"- {name}: {title}" for name, title in titles.items()), *skipped]
+        )
 
     def search(self, question: str) -> str:
         texts, skipped = self._read()
@@ -63,8 +65,8 @@ class Folder:
             for name, text in texts.items():
                 db.executemany("insert into passages values (?, ?)", _passages(name, text))
             best = db.execute("select * from passages where text match ? order by rank limit 3", [query]).fetchall()
-        found = [f"- “{text}” [{source}]" for text, source in best] or ["No passage has those words."]
-        return "\n".join([*found, *skipped])
+        found = [f"- “{text}” [{source}]" for text, source in best]
+        return "\n".join(["These passages match best:" if found else "No passage has those words.", *found, *skipped])
 
 
 def _passages(name: str, text: str) -> Iterator[tuple[str, str]]:
