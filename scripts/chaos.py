@@ -3,10 +3,10 @@
 
     python scripts/chaos.py [--conversations 200] [--seed 1]
 
-It starts servers of its own on loopback. The model is scripted: each message fans out to two managers, and each
-manager to two clerks, one of them on the task queue `payments`. A clerk makes one payment, which is not idempotent,
-by adding a line to a file. Beside it the clerk makes one transfer, with an idempotent tool, at a service that
-deduplicates by key. The exit code is 1 if a promise was broken.
+It starts servers of its own on loopback. The model is scripted: each message fans out to two managers, of whom one
+is a background task, and each manager to two clerks, one of them on the task queue `payments`. A clerk makes one
+payment, which is not idempotent, by adding a line to a file. Beside it the clerk makes one transfer, with an idempotent
+tool, at a service that deduplicates by key. The exit code is 1 if a promise was broken.
 """
 
 import argparse
@@ -28,7 +28,7 @@ from segue._runtime.runtime import core_of
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from scripts import services
-from segue import Agent, Context, NotPending, Runtime, StoreError, delegate, tool
+from segue import Agent, Context, NotPending, Runtime, StoreError, Turn, delegate, tool
 from segue._kernel.chain import follows, genesis
 from segue.cluster import Temporal, Unavailable
 from segue.testing import FunctionModel, call
@@ -59,11 +59,11 @@ def transfer(reference: str, ctx: Context) -> str:
 
 async def script(request):
     await asyncio.sleep(random.uniform(0.05, 0.25))
-    last = request.messages[-1]
-    if last.role == "tool":
-        return "settled"
+    last = next(message for message in reversed(request.messages) if not message.kind)
+    if last.role != "user":
+        return " ".join(["settled", *sorted(each.author for each in request.messages if each.kind and each.author)])
     if request.agent == "desk":
-        return [call("ask_manager", request=f"{last.text}/{n}") for n in "ab"]
+        return [call("ask_manager", request=f"{last.text}/a"), call("begin", request=f"{last.text}/b", task=last.text)]
     if request.agent == "manager":
         return [call(f"ask_{clerk}", request=f"{last.text}/{clerk}") for clerk in ("near", "far")]
     return [call("pay", reference=last.text), call("transfer", reference=last.text)]
@@ -72,7 +72,13 @@ async def script(request):
 def app() -> Runtime:
     tools = [pay, transfer]
     clerks = [delegate(Agent("near", tools=tools)), delegate(Agent("far", tools=tools), queue="payments")]
-    return Runtime(Agent("desk", tools=[delegate(Agent("manager", tools=clerks))]), model=FunctionModel(script))
+    manager = Agent("manager", tools=clerks)
+    desk = Agent("desk", tools=[delegate(manager), delegate(manager, name="begin", background=True)])
+    return Runtime(desk, model=FunctionModel(script))
+
+
+def is_moving(turn: Turn) -> bool:
+    return "running" in (turn.status, *(task.status for task in turn.tasks))
 
 
 class Workers:
@@ -135,6 +141,9 @@ class Chaos:
     def say(self, text: str) -> None:
         print(f"{time.monotonic() - self.began:6.1f} s  {text}", flush=True)
 
+    def sent(self, id: str) -> list[str]:
+        return [text for text in self.acknowledged if text.startswith(f"{id}/")]
+
     def paid(self) -> Counter[str]:
         return Counter(self.ledger.read_text().split())
 
@@ -196,13 +205,13 @@ class Chaos:
         for id in ids:
             chat = self.client.conversation(id)
             turn, previous = await chat.status(), genesis(id)
-            while turn.status == "running":  # A late result has set it going again.
+            while is_moving(turn):  # A task goes on, or a late result has set the turn going again.
                 await asyncio.sleep(0.2)
                 turn = await chat.status()
             if turn.status != "done" and {pause.kind for pause in turn.pending} != {"in_doubt"}:
                 broken.append(f"{id} is {turn.status}: {turn.reason}")
             received = [event.text for event in await chat.events() if event.kind == "received"]
-            if received != [text for text in self.acknowledged if text.startswith(f"{id}/")]:
+            if received != self.sent(id):
                 broken.append(f"{id} received {received}")
             for record in await core_of(self.client).store.read(id):
                 if not follows(record, previous, None):
@@ -213,7 +222,7 @@ class Chaos:
     async def settle(self, id: str) -> None:
         """Do what a person would: look each doubt up in the ledger."""
         chat = self.client.conversation(id)
-        while (turn := await chat.status()).status in ("paused", "running"):
+        while is_moving(turn := await chat.status()) or turn.pending:
             for pause in turn.pending:
                 paid = pause.tool == "pay" and pause.arguments["reference"] in self.paid()
                 with suppress(NotPending):
@@ -236,6 +245,9 @@ class Chaos:
             )
             await asyncio.gather(*map(self.settle, ids))
             broken += await self.broken_promises(ids)
+            for id in ids:  # The desk's last answer names each report that it has been given.
+                if (said := (await self.client.conversation(id).status()).text.split()[1:]) != self.sent(id):
+                    broken.append(f"{id} was given the reports of {said}")
         paid, due = self.paid(), conversations * MESSAGES * PAYMENTS_A_MESSAGE
         self.say(f"with the doubts resolved: {paid.total()} payments, {len(paid)} of them different, of {due} due")
         moved, requests = self.transferred(), len(self.requests.read_text().splitlines())

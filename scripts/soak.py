@@ -2,9 +2,10 @@
 
     python scripts/soak.py [--kills 1000] [--races 1000] [--crowds 100] [--store PATH_OR_URL] [--seed 1]
 
-Each conversation is a lead, three teams and two clerks a team. Every clerk makes one payment, and half of those need
-approval. Beside it the clerk makes one transfer, with an idempotent tool, at a service that deduplicates by key. The
-model is scripted. Payments, transfers and acknowledgements go to plain files, which the checks hold the journals to.
+Each conversation is a lead, three teams and two clerks a team. Two of the teams are background tasks. Every clerk makes
+one payment, and half of those need approval. Beside it the clerk makes one transfer, with an idempotent tool, at a
+service that deduplicates by key. The model is scripted. Payments, transfers and acknowledgements go to plain files,
+which the checks hold the journals to.
 Then crowds of three processes write to the same conversations, and are killed one by one: see soak_crowd.py.
 """
 
@@ -26,7 +27,7 @@ from typing import Any
 
 import soak_crowd
 
-from segue import Agent, Context, Conversation, NotPending, Runtime, Turn, delegate, events, tool
+from segue import Agent, Context, Conversation, NotPending, Runtime, delegate, events, tool
 from segue._kernel.chain import follows, genesis
 from segue._runtime.runtime import core_of
 from segue.models import Request
@@ -34,6 +35,7 @@ from segue.testing import FunctionModel, call
 
 FORK = multiprocessing.get_context("fork")
 CLERKS = [f"{team}{clerk}" for team in "abc" for clerk in "12"]
+TASKS = ["b", "c"]
 
 
 class Rig:
@@ -65,24 +67,24 @@ class Rig:
             return "transferred"
 
         team = Agent("team", tools=[delegate(Agent("clerk", tools=[pay, transfer]))])
-        return Runtime(Agent("lead", tools=[delegate(team)]), model=FunctionModel(_reply), store=self.store)
+        edges = [delegate(team), delegate(team, name="begin_team", background=True)]
+        return Runtime(Agent("lead", tools=edges), model=FunctionModel(_reply), store=self.store)
 
-    async def finish(self, chat: Conversation, turn: Turn) -> None:
+    async def finish(self, chat: Conversation) -> None:
         """Decide as a person would: approve, and look a doubtful payment up in the bank's records."""
-        while turn.pending:
+        while (turn := await chat.wait()).pending:
             pause = turn.pending[0]
             if pause.kind == "approval":
-                turn = await chat.approve(pause.id, by="soak")
+                await chat.approve(pause.id, by="soak")
             else:
                 paid = pause.tool == "pay" and f"{chat.id} {pause.arguments['payee']}" in self.notes("payments")
-                turn = await chat.resolve(pause.id, "happened" if paid else "run_again", by="soak")
+                await chat.resolve(pause.id, "happened" if paid else "run_again", by="soak")
             self.note("acknowledged", f"{chat.id} {pause.id}")
 
     async def clear_up(self, runtime: Runtime) -> None:
         await runtime.recover()
-        for row in await runtime.conversations(status="paused", limit=10_000):
-            chat = runtime.conversation(row.id)
-            await self.finish(chat, await chat.status())
+        for row in await runtime.conversations(pending=True, limit=10_000):
+            await self.finish(runtime.conversation(row.id))
 
     async def work(self, name: str, ready: Any) -> None:
         runtime = self.runtime()
@@ -91,9 +93,9 @@ class Rig:
         await self.clear_up(runtime)
         for number in itertools.count():
             chat = runtime.conversation(f"kill-{name}-{number}")
-            turn = await chat.send("pay everyone")
+            await chat.send("pay everyone")
             self.note("acknowledged", f"{chat.id} message")
-            await self.finish(chat, turn)
+            await self.finish(chat)
 
     async def prepare_races(self, count: int) -> None:
         async with self.runtime() as runtime:
@@ -130,7 +132,9 @@ class Rig:
                     assert follows(record, previous, None), f"{row.id} does not verify at {record.seq}"
                     previous = record.hash
                 chat = runtime.conversation(row.id)
-                assert (await chat.status()).text == "done"
+                turn, tasks = await chat.status(), TASKS if row.id.startswith("kill") else []
+                assert [(task.name, task.status) for task in turn.tasks] == [(name, "done") for name in tasks]
+                assert turn.text.split() == ["done", *tasks], f"{row.id} ended with {turn.text!r}"
                 for event in await chat.events():
                     seen[getattr(event, "verdict", event.kind)] += 1
                     if isinstance(event, events.Decided | events.Received):
@@ -139,6 +143,7 @@ class Rig:
         paid, acknowledged = Counter(self.notes("payments")), self.notes("acknowledged")
         doubled, missed, lost = (paid - expected).total(), (expected - paid).total(), len(set(acknowledged) - recorded)
         print(f"{seen['opened']} conversations open and verify; {seen['resumed']} recoveries")
+        print(f"{seen['reported']} background tasks, and the lead read each one's report once")
         print(f"{paid.total()} payments: {doubled} doubled, {missed} missed")
         print(f"{seen['happened'] + seen['run_again']} doubts: {seen['happened']} had happened")
         moved = self.transferred()
@@ -155,12 +160,13 @@ class Rig:
 async def _reply(request: Request) -> Any:
     await asyncio.sleep(random.random() * 0.002)
     text = next(message.text for message in request.messages if not message.kind)
-    if request.messages[-1].role == "tool":
-        return "done"
+    if any(message.role == "tool" for message in request.messages):
+        return " ".join(["done", *sorted(message.author for message in request.messages if message.kind)])
+    if request.agent == "lead" and "everyone" not in text:
+        return call("ask_team", request="a2")
     if request.agent == "lead":
-        return [
-            call("ask_team", request=team) for team in (["a1 a2", "b1 b2", "c1 c2"] if "everyone" in text else ["a2"])
-        ]
+        begun = [call("begin_team", request=f"{name}1 {name}2", task=name) for name in TASKS]
+        return [call("ask_team", request="a1 a2"), *begun]
     if request.agent == "team":
         return [call("ask_clerk", request=clerk) for clerk in text.split()]
     return [call("pay", payee=text), call("transfer", payee=text)]

@@ -18,10 +18,12 @@ async def hold(what: str) -> str:
 
 async def script(request):
     last = request.messages[-1]
-    if last.role == "tool":
+    if last.role == "tool" or last.kind:
         return last.text
     if last.text == "think":
         return await hold("thought")
+    if last.text == "background":
+        return call("ask_thinker", request="think")
     return call("ask_clerk", request="think") if last.text == "delegate" else call("pay")
 
 
@@ -30,6 +32,5 @@ def app():
     async def pay():
         return await hold("paid")
 
-    return Runtime(
-        Agent("desk", tools=[pay, delegate(Agent("clerk"), queue=os.environ["FAR"])]), model=FunctionModel(script)
-    )
+    edges = [delegate(Agent("clerk"), queue=os.environ["FAR"]), delegate(Agent("thinker"), background=True)]
+    return Runtime(Agent("desk", tools=[pay, *edges]), model=FunctionModel(script))

@@ -45,6 +45,24 @@ async def test_when_a_turns_worker_dies_another_goes_on_and_a_far_result_is_kept
     assert (await reaches(client.conversation("pay"), "done")).usage.tool_calls == 1
 
 
+async def test_when_a_tasks_worker_dies_another_goes_on_with_no_one_calling_anything(cluster, workers, tmp_path):
+    first = await workers.start("--queue", cluster.queue)
+    chat = (await cluster.client()).conversation()
+    turn = await chat.send("background")
+    assert (turn.status, turn.tasks[0].status) == ("done", "running")
+    await begun(tmp_path, "thought")
+    first.kill()
+    await asyncio.to_thread(first.wait)
+    second = await workers.start("--queue", cluster.queue)
+    (tmp_path / "go").touch()
+
+    async def told():  # This only reads the store.
+        return [line for line in await chat.transcript() if "thought" in line.text]
+
+    await until(told)
+    assert len(await told()) == 1 and (tmp_path / f"thought-{second.pid}").exists()
+
+
 async def test_when_a_leafs_worker_dies_a_payment_is_in_doubt_and_a_model_is_asked_again(
     cluster, workers, far, tmp_path
 ):

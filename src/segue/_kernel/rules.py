@@ -59,6 +59,13 @@ def can_steer(state: State) -> bool:
     return turn is not None and turn.status == "running" and not answered and root.closing in ("", "steer")
 
 
+def is_stopping(state: State, frame: Frame) -> bool:
+    """Whether a cancel is under way. In a fork it stands still, and doubts about its running tools hold it up."""
+    if frame.closing != "cancel" or state.parked:
+        return False
+    return not any(isinstance(node, Call) and node.pause for node in frame.walk(tasks=False))
+
+
 def moving_tasks(state: State) -> int:
     """How many of the root's background tasks are not waiting for a person."""
     if state.parked or not state.pauses:

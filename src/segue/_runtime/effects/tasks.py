@@ -5,7 +5,7 @@ from ..._kernel.budget import DEFAULT_TASKS
 from ..._kernel.content import Content, followed_by
 from ..._kernel.decide import can_move
 from ..._kernel.frames import Call, Frame
-from ..._kernel.rules import tasks_alive
+from ..._kernel.rules import is_stopping, tasks_alive
 from ..._team.links import Link
 from ..._team.names import did_you_mean
 from ..run.run import Run
@@ -22,7 +22,7 @@ _STANDS = {
 
 def stop_tasks(run: Run, frame: Frame, names: list[str], by: str = "") -> None:
     for name in names:
-        if (child := frame.working[name].child) is not None and (child.closing != "cancel" or run.state.parked):
+        if (child := frame.working[name].child) is not None and not is_stopping(run.state, child):
             run.emit(frame, ev.Recalled(name, by))
     run.cut_short()
 

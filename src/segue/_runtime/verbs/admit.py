@@ -168,8 +168,7 @@ def _cancel(run: Run, command: Cancel, spared: tuple[int, ...]) -> ev.Until:
     is_open = rules.is_open(state)
     if not is_open:  # No turn is under way, so the next one is what is meant.
         spared = tuple(seq for seq in spared if seq != state.inbox[0].seq) if state.inbox else ()
-    under_way = root.closing == "cancel" and not state.parked  # A fork stands still until an event tells it to go on.
-    if (is_open and not under_way) or (not is_open and (state.inbox or state.waking)):
+    if (is_open and not rules.is_stopping(state, root)) or (not is_open and (state.inbox or state.waking)):
         if spared:
             run.writer.extend()
         run.emit(root, ev.Cancelled(command.by, spared))

@@ -51,7 +51,9 @@ class Folder:
 
     def contents(self) -> str:
         texts, skipped = self._read()
-        titles = {name: text.strip().partition("\n")[0].strip("# ")[:80] for name, text in texts.items()}
+        titles = {
+            name: " ".join(text.strip().partition("\n")[0].strip("#").split())[:80] for name, text in texts.items()
+        }
         return "\n".join(
             ["These files are there:", *(f"- {name}: {title}" for name, title in titles.items()), *skipped]
         )
