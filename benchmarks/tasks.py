@@ -45,9 +45,9 @@ async def measure(work: str, tasks: int):
 
 
 async def main(listed: int = 0) -> None:
-    for title, work, tasks in (("no tasks", "", 0), ("32 running", "stay", 32), ("1,000 finished", "go", 1000)):
+    for work, tasks in (("stay", 0), ("stay", 1), ("stay", 32), ("go", 1000)):
         counts = await measure(work, tasks)
-        print(f"{title}: {counts.total():,}")
+        print(f"{tasks:,} {'running' if work == 'stay' else 'finished'}: {counts.total():,}")
         for code, instructions in counts.most_common(listed):
             print(f"  {instructions:7,}  {Path(code.co_filename).name}  {code.co_qualname}")
 

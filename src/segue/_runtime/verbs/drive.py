@@ -7,6 +7,7 @@ own sender's deps and context; or else to a task of the runtime's; or, if nothin
 
 import asyncio
 import contextvars
+from operator import attrgetter
 
 from ... import _clock
 from ..._journal.journals import Visit
@@ -19,6 +20,7 @@ from .admit import admit, begin, expire
 from .desk import OPENERS, Desk, log
 from .fit import bridge, check_fit
 
+_IS_APART = attrgetter("apart")
 _LONGEST_SLEEP = 1.0
 """While something is due later. The wall clock can jump, and the event loop's does not."""
 
@@ -135,7 +137,7 @@ class Driver(Desk):
             self.ring()
 
     def _turn_is_busy(self) -> bool:
-        return any(not node.apart for node in self.run.busy)
+        return not all(map(_IS_APART, self.run.busy))
 
     async def _move_turn(self, own: Caller | None) -> bool:
         """Go on with the turn, pause it, or begin the next. True if it moved."""
