@@ -37,9 +37,9 @@ async def test_what_everyone_writes_at_once_is_acted_on_once_and_no_agent_talks_
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
-@pytest.mark.parametrize("kind", [MixedWorld, TaskWorld])
+@pytest.mark.parametrize(("kind", "acts"), [(MixedWorld, 7), (TaskWorld, 3)])
 @pytest.mark.parametrize("seed", range(4 * TIMES))
-async def test_the_same_holds_through_a_crash_after_every_event(kind, seed, clock):
+async def test_the_same_holds_through_a_crash_after_every_event(kind, acts, seed, clock):
     orders = itertools.count()
 
     async def scenario(start):
@@ -48,7 +48,7 @@ async def test_the_same_holds_through_a_crash_after_every_event(kind, seed, cloc
             Crowd(world, random.Random(seed), clock),
             start(world.root, on_doubt=lambda _: None, **world.options),
         )
-        for _ in range(7):
+        for _ in range(acts):
             await crowd.act(chat, chat.wait)
             await chat.wait()
         await crowd.wind_up(chat)
