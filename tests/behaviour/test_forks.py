@@ -241,3 +241,18 @@ async def test_what_two_approved_is_not_renewed_by_one(chat_with):
     assert ledger == [chat.id]
     await fork.approve(pause.id, by="erin")
     assert ledger == [chat.id, fork.id]
+
+
+@pytest.mark.parametrize("above", [False, True])
+async def test_an_approved_external_call_is_not_offered_again_until_it_is_approved_again(chat_with, above):
+    gate = {"approval": True, "on_message": "hold"}
+    desk = Agent("desk", tools=[tool(lambda: None, name="wire", external=True, **({} if above else gate))])
+    chat = await chat_with(
+        Agent("boss", tools=[delegate(desk, **gate)]) if above else desk, model=FunctionModel(first_tool)
+    )
+    await chat.approve((await chat.send("go")).pending[0].id, by="dana")
+    fork = await chat.fork()
+    (pause,) = (await fork.status()).pending
+    assert (pause.kind, pause.hold) == ("approval", True)
+    (pause,) = (await fork.approve(pause.id, by="erin")).pending
+    assert pause.kind == "external" and (await fork.answer(pause.id, "sent", by="bank")).status == "done"

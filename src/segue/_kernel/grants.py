@@ -78,6 +78,8 @@ def after(place: str, other: str) -> bool:
 
 def in_fork(state: State, call: Call, pause: Pause) -> Pause:
     """`pause` as a fork shows it. It is for a reviewer, or for several, if a decision that it would renew was."""
+    if pause.kind == "external" and borrowed(state, call):  # Whoever serves the call would do its work again.
+        pause = replace(pause, kind="approval", schema=None)
     reason, hold, approvers = pause.reason.partition(_FORK)[0].rstrip(), pause.hold, pause.approvers
     if not call.asks_user:  # whose reason is the agent's own words to the user
         grants = borrowed(state, call) if pause.kind == "approval" and call.kind == "tool" else []
