@@ -170,3 +170,11 @@ async def test_look_alikes_of_text_and_numbers_reach_a_holder_in_another_process
     await there.wait()
     assert await said(there, "user") == ["One", "Two"]
     assert [(e.content, e.by) for e in await there.events() if e.kind == "posted"] == [("Paid", "bank")]
+
+
+async def test_an_exception_that_a_tool_returns_has_no_credentials(chat_with):
+    async def rates() -> list:
+        return [1.5, ConnectionError(URL)]
+
+    chat = await chat_with(Agent("desk", tools=[rates]), model=Play(desk=[call("rates"), last]))
+    assert (await chat.send("Rates")).text == '[1.5,"ConnectionError: https://***@rates.example/v1?key=***"]'

@@ -178,6 +178,16 @@ async def test_a_cut_off_answer_shows_on_the_turn_and_to_a_caller(chat_with):
     assert (await chat.send("Again")).reason == ""
 
 
+async def test_an_answer_that_a_filter_stopped_is_told_as_such(chat_with):
+    model = Script(
+        a=[call("ask_b", request="Dose?"), lambda request: Reply(last(request), finish="refusal")],
+        b=[Reply("The dose is 2", finish="refusal")],
+    )
+    turn = await (await chat_with(Agent("a", tools=[delegate(Agent("b"))]), model=model)).send("Dose?")
+    assert turn.text.startswith("The dose is 2\n\n[Incomplete: the model refused")
+    assert turn.status == "done" and "filter" in turn.reason
+
+
 async def test_malformed_and_failed_attempts_are_counted(chat_with):
     used = Tokens(100, 5)
     model = Script(a=[Reply("bad <call", [RawCall("clock")], "malformed", used), ModelError("down", tokens=used)])

@@ -65,7 +65,7 @@ class Point(msgspec.Struct):
         (lambda: (n for n in range(3)), [0, 1, 2]),
         (lambda: [deque([1]), range(2), {"a": 1}.keys()], [[1], [0, 1], ["a"]]),
         (lambda: MappingProxyType({"a": Point(1)}), {"a": {"x": 1}}),
-        (lambda: {"share": Fraction(1, 3), "why": KeyError("x")}, {"share": "1/3", "why": "'x'"}),
+        (lambda: {"share": Fraction(1, 3), "why": KeyError("x")}, {"share": "1/3", "why": "KeyError: 'x'"}),
         (lambda: [rows(query="select 1 as n"), "\ud800"], [[[1]], "\ufffd"]),
     ],
 )

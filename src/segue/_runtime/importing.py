@@ -29,7 +29,7 @@ def imported(messages: Any, by: str) -> list[ev.Imported]:
             for role, author, content, at in _entries(message):
                 if content if isinstance(content, tuple) else content.strip():
                     items.append(ev.Imported(role, checked_content(content, "it"), by, repaired(str(author)), at))
-        except (InvalidInput, AttributeError, KeyError, TypeError, ValueError) as error:
+        except (InvalidInput, AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             why = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InvalidInput(f"message {number} cannot be loaded, so nothing was: {why}") from None
     return items

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from .._kernel.content import File, Image, Text
+from .._kernel.errors import describe
 
 MAX_ITEMS = 1_000_000
 _ADVICE = "Return text, JSON data, a pydantic model, a dataclass, or Image(data, media_type)"
@@ -40,6 +41,8 @@ class Reader:
         kind = type(value)
         if isinstance(value, Text):
             return value.text
+        if isinstance(value, BaseException):  # as `gather(return_exceptions=True)` gives them
+            return describe(value)
         if isinstance(value, (Image, File)):
             self.attachments.append(value)
             return f"[attachment {len(self.attachments)}: {value.name or value.media_type}]"

@@ -2,7 +2,7 @@
 
 from ... import _clock
 from ..._kernel import events as ev
-from ..._kernel.content import followed_by, text_of, with_text
+from ..._kernel.content import Content, followed_by, text_of, with_text
 from ..._kernel.errors import describe
 from ..._kernel.frames import Call, Frame, Outcome
 from ..._kernel.rules import seat_deadline, why_closed
@@ -14,9 +14,10 @@ from ..effects.merge import join_steps
 from ..run.loop import interrupted
 from ..run.run import Run
 
-CUT_OFF = "the answer was cut off by the model's length limit"
-
-_INCOMPLETE = f"[Incomplete: {CUT_OFF}.]"
+_UNFINISHED = {
+    "length": "the answer was cut off by the model's length limit",
+    "refusal": "the model refused, or its provider's filter stopped the answer",
+}
 
 
 async def finish(run: Run, frame: Frame) -> None:
@@ -31,7 +32,7 @@ async def finish(run: Run, frame: Frame) -> None:
             run.fail_frame(frame, ev.Failed(describe(error)), error)
             return
     if outcome.returns:
-        content = followed_by(outcome.content, _INCOMPLETE) if outcome.finish == "length" else outcome.content
+        content = _marked(outcome) if outcome.finish in _UNFINISHED else outcome.content
         run.emit(frame, ev.Moved(move="return", to=frame.stack[-2].agent, content=content, status="complete"))
     elif frame.call is not None:
         _answer(run, frame, frame.call, outcome)
@@ -39,8 +40,14 @@ async def finish(run: Run, frame: Frame) -> None:
         run.writer.end_turn("stopped", outcome.content, reason="a guard blocked it")
     elif run.state.meter.spent:
         run.writer.end_turn("stopped", outcome.content, outcome.json, run.state.meter.describe())
+    elif outcome.finish in _UNFINISHED:
+        run.writer.end_turn("done", outcome.content, outcome.json, _UNFINISHED[outcome.finish])
     else:
-        run.writer.end_turn("done", outcome.content, outcome.json, CUT_OFF if outcome.finish == "length" else "")
+        run.writer.end_turn("done", outcome.content, outcome.json)
+
+
+def _marked(outcome: Outcome) -> Content:
+    return followed_by(outcome.content, f"[Incomplete: {_UNFINISHED[outcome.finish]}.]")
 
 
 async def _screened(run: Run, frame: Frame, outcome: Outcome) -> Outcome:
@@ -71,8 +78,8 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
         if problem and not (wanted.optional and not is_json):
             run.emit(frame, ev.Failed(f"the call ended with something that is not a valid {wanted.name}: {problem}"))
             return
-    if outcome.finish == "length" and (wanted is None or wanted.problem(content)):
-        content = followed_by(content, _INCOMPLETE)
+    if outcome.finish in _UNFINISHED and (wanted is None or wanted.problem(content)):
+        content = _marked(outcome)
     if bare_break:
         said = (m.text for m in reversed(frame.history[frame.turn_start :]) if m.role == "assistant" and not m.kind)
         content = next(filter(None, said), "")
