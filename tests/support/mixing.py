@@ -173,15 +173,17 @@ def check_silence(events):
 
 def check_steering(events):
     """Between a steering message and its being heard, nothing is said, and only what a reviewer allows starts."""
-    unheard, allowed = False, set()
+    unheard, allowed, free = False, set(), set()
     for event in events:
+        if unheard and event.kind == "delegated" and (event.call in allowed or event.frame in free):
+            free.add(event.call)
         if event.kind == "received" and event.steers and not event.answers:
             unheard = True
         elif event.kind in ("taken", "cancelled") or (event.kind == "heard" and not event.frame):
             unheard = False
         elif event.kind == "decided":
             allowed.add(event.call)
-        elif unheard:
+        elif unheard and event.frame not in free:
             speaks = event.kind == "replied" and not event.frame and (event.text or event.calls)
             ends = event.kind == "ended" and event.status != "paused"
             starts = event.kind == "asked" or (event.kind in ("started", "delegated") and event.call not in allowed)
