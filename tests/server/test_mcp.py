@@ -14,10 +14,10 @@ import mcp_types as wire
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from segue import Agent, File, Runtime, flow
+from segue import Agent, File, Runtime, ask_user, delegate, flow
 from segue.server import create_app
 from segue.server._access import minted
-from segue.testing import Script
+from segue.testing import FunctionModel, Script, call
 from tests.server.harness import SHOP, Process, by_name, connected, serving
 
 QUESTION = 'ask_user {"question": "Which colour?"}'
@@ -62,6 +62,22 @@ async def test_the_tool_keeps_its_conversation_and_a_message_answers_its_questio
         asked = await ask(ana, QUESTION)
         assert (asked["status"], asked["text"]) == ("paused", "Which colour?")
         assert (await ask(ana, "red", conversation=asked["conversation"]))["text"] == "desk: red"
+
+
+async def test_a_client_with_no_forms_answers_a_background_workers_question_with_a_message():
+    def reply(request):
+        last = request.messages[-1]
+        if request.agent == "clerk":
+            return f"It is {last.text}." if last.role == "tool" else call("ask_user", question="Which?")
+        if last.text == "go":
+            return call("ask_clerk", request="x")
+        return "Found." if "It is red" in last.text else "Begun."
+
+    desk = Agent("desk", tools=[delegate(Agent("clerk", tools=[ask_user]), background=True)])
+    async with serving(create_app(Runtime(desk, model=FunctionModel(reply)), mcp=True)) as web, client(web.url) as it:
+        assert (await ask(it, "go", conversation="c"))["text"] == "Which?"
+        assert (await ask(it, "red", conversation="c"))["text"] == "Found."
+        assert (await ask(it, conversation="c"))["text"] == "Found."
 
 
 async def test_a_question_and_an_approval_reach_the_user_as_forms(web):

@@ -108,9 +108,10 @@ class Visit:
         is_open = state.turn is not None and state.turn.status != "done"
         for each in self.busy:  # A task that is recalled during a turn was stopped by its own agent.
             each.cancelled |= isinstance(event, ev.Cancelled) or (isinstance(event, ev.Recalled) and not is_open)
+        is_first = state.waking is not None and not self.busy  # A notice that came in its turn is part of its answer.
         if not (state.root.working or state.waking):
             self.busy = []
-        elif current and current.turn.end is None and current not in self.busy and (asked or not self.busy):
+        elif current and current.turn.end is None and current not in self.busy and (asked or is_first):
             self.busy.append(current)
 
     async def follow(self, verb: Verb | None, until: Callable[[], bool]) -> AsyncGenerator[ev.Event, None]:
