@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from segue import Agent, Compaction, DefinitionError, Runtime, delegate, views
+from segue import Agent, Compaction, DefinitionError, Runtime, delegate, guards, views
 from segue._audit.step import step_at
 from segue.testing import call
-from tests.support.scripts import Play, last, results, tools
+from tests.support.scripts import Gate, Play, last, results, tools
 
 LOG = "".join(f"line {n}\n" for n in range(500)) + "The Disk is full."
 SMALL = {"compaction": Compaction(result_chars=1000)}
@@ -46,6 +46,19 @@ async def test_a_workers_answer_is_cut_too_and_the_setting_holds_only_while_it_i
     await (await start(desk, model=model, **SMALL)).conversation("c").send("Go")
     await (await start(desk, model=model)).conversation("c").send("Again")
     assert [result == LOG for result in results(model.requests[-1])] == [False, True]
+
+
+async def test_a_background_tasks_report_is_cut_and_its_guards_read_all_of_it(chat_with):
+    checked, gate = [], Gate()
+    script = [call("ask_clerk", request="Go"), "Started.", reads(search="disk"), last]
+    model = Play(desk=script, clerk=[gate.then(LOG)])
+    noting = guards.input(lambda check: checked.append(check.text))
+    desk = Agent("desk", tools=[delegate(Agent("clerk"), name="ask_clerk", background=True)], guards=[noting])
+    chat = await chat_with(desk, model=model, **SMALL)
+    await chat.send("Go")
+    gate.open()
+    assert "The Disk is full." in (await chat.wait()).text
+    assert "line 499" not in last(model.asked("desk")[2]) and checked == ["Go", LOG]
 
 
 @pytest.mark.parametrize(("view", "told"), [(views.full, "line 499"), (views.none, "you were shown no result")])

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from .content import with_text
+from .content import Content, with_text
 from .frames import State
 from .messages import Message
 
@@ -19,3 +19,9 @@ def clipped(state: State, result: Message) -> Message:
     start = text[:most] + _REST.format(most, len(text), result.call_id)
     state.clipped = {**state.clipped, result.call_id: (start, text)}
     return replace(result, content=with_text(result.content, start), _facts=None)
+
+
+def unclipped(state: State, message: Message) -> Content:
+    """A message's content, with all of its text if history holds only the start."""
+    start, text = state.clipped.get(message.call_id, (None, ""))
+    return with_text(message.content, text) if message.text == start else message.content

@@ -1,8 +1,11 @@
 """Transitions of what arrives: messages, notices and timers, and how each enters history."""
 
+from msgspec.structs import replace
+
 from . import events as ev
 from . import grants, wording
 from .budget import Meter, lender_of, loan
+from .clipping import clipped
 from .closing import close, steer, unpause
 from .frames import Frame, State, Timer, Waiting
 from .messages import Message
@@ -89,8 +92,10 @@ def deliver(state: State, through: int, singly: bool = False) -> None:
 def _take_in(state: State, frame: Frame, through: int) -> None:
     while frame.waiting and frame.waiting[0].seq <= through:
         item = frame.waiting.pop(0)
-        if item.message is not None:
-            add_input(frame, item.message)
+        if (message := item.message) is not None:
+            if item.task and state.result_chars and frame.flow is None:  # A report is a worker's result.
+                message = clipped(state, replace(message, call_id=f"r{item.seq}"))
+            add_input(frame, message)
         if item.wakes and state.person is not None and frame is state.root:
             state.person.unanswered = True
 

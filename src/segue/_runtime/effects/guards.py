@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._kernel import events as ev
+from ..._kernel.clipping import unclipped
 from ..._kernel.codec import encode
 from ..._kernel.content import Content, parts_of, text_of, with_text
 from ..._kernel.errors import (
@@ -74,7 +75,8 @@ async def screen_input(run: Run, frame: Frame, member: Member) -> bool:
     for index in sorted(frame.inputs, key=lambda index: frame.history[index].kind != "notice"):
         if ("guard", member.name, str(index)) not in frame.seen:
             first = not any(message.kind == "transfer" for message in frame.history[index:])
-            content, event = await screen(run, member.guards["input"], frame, frame.history[index].content, first=first)
+            content = unclipped(run.state, frame.history[index])
+            content, event = await screen(run, member.guards["input"], frame, content, first=first)
             event.index = index
             if event.verdict == "rewrite":
                 event.content = run.stash(content)

@@ -1,9 +1,10 @@
-"""Settling clashes between the writes of calls that ran side by side."""
+"""Taking in what calls gave: clashes between the writes of those that ran side by side, and long results."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._kernel import events as ev
+from ..._kernel.clipping import READER
 from ..._kernel.errors import describe
 from ..._kernel.frames import Call, Frame
 from ..._kernel.writes import MISSING, Data, Write, clashes, copied, diff, written
@@ -62,3 +63,11 @@ def join_steps(run: Run, frame: Frame) -> None:
         event = ev.Joined()
         merge(frame.data, frame.to_join(), run.setup.reducers, event)
         run.emit(frame, event)
+
+
+def limit_results(run: Run, frame: Frame) -> None:
+    """Tell the fold how much of this frame's next results to show. Only an agent that can read on is shown less than all."""
+    member = run.team.members.get(frame.stack[-1].agent)
+    most = run.team.result_chars if member is not None and READER in member.actions else 0
+    if member is not None and most != run.state.result_chars:
+        run.emit(frame, ev.Limited(most))

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..._kernel import events as ev
-from ..._kernel.clipping import READER
 from ..._kernel.codec import encode
 from ..._kernel.errors import DefinitionError, FatalToolError, describe
 from ..._kernel.frames import Call, Frame
@@ -16,7 +15,7 @@ from ..._team.context import Context
 from ..._team.links import TURNED_AWAY, Action, Link
 from ...views import _choose as views
 from ..effects.edges import WHOLE, announce, choose, notice
-from ..effects.merge import add_note, merge
+from ..effects.merge import add_note, limit_results, merge
 from ..effects.pauses import stopped_for_approval
 from ..effects.tool import log
 from ..run.loop import interrupted
@@ -56,7 +55,7 @@ async def join(run: Run, frame: Frame) -> None:
         if call.result is None:
             run.settle(call, why, False)
     if run.team.result_chars or run.state.result_chars:
-        _limit_results(run, frame)
+        limit_results(run, frame)
     event = ev.Joined()
     if winner is None:
         event.ending = _forwarded(run, frame, batch)
@@ -79,14 +78,6 @@ async def join(run: Run, frame: Frame) -> None:
             run.fail_frame(frame, ev.Failed(describe(ending)), ending)
         else:
             run.emit(frame, ending)
-
-
-def _limit_results(run: Run, frame: Frame) -> None:
-    """Tell the fold how much of these results to show. Only an agent that can read on is shown less than all."""
-    member = run.team.members.get(frame.stack[-1].agent)
-    most = run.team.result_chars if member is not None and READER in member.actions else 0
-    if member is not None and most != run.state.result_chars:
-        run.emit(frame, ev.Limited(most))
 
 
 async def _own_answer(

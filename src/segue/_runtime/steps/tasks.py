@@ -4,7 +4,7 @@ from ..._kernel import events as ev
 from ..._kernel.content import followed_by
 from ..._kernel.frames import Call, Frame
 from ..._kernel.tasks import ending
-from ..effects.merge import merge
+from ..effects.merge import limit_results, merge
 from ..effects.tasks import stop_tasks
 from ..run.run import Run
 
@@ -17,6 +17,8 @@ async def report(run: Run, call: Call) -> None:
     content = result.content or "(It gave no output.)"
     if note := merged.notes.get(call.id):
         content = followed_by(content, note)
+    if run.team.result_chars or run.state.result_chars:
+        limit_results(run, call.frame)
     run.emit(call, ev.Reported(task.name, ending(task, result), content, merged.writes.get(call.id, result.writes)))
 
 
