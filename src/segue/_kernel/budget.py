@@ -13,13 +13,21 @@ class Budget(Struct, frozen=True, omit_defaults=True):
     """Limits on one turn's whole tree or, on an edge, on that branch. A limit left out is the runtime's default."""
 
     model_calls: int | None = None
+    """Model calls, summaries included. A call and its HTTP retries count as one."""
     tool_calls: int | None = None
+    """Starts of a tool. Edges do not count."""
     tokens: int | None = None
+    """Input and output tokens, as providers report them."""
     usd: float | None = None
+    """Dollars, at each model's price."""
     seconds: float | None = None
+    """Time spent running, and not time spent paused."""
     transfers: int | None = None
+    """Handoffs and detours."""
     depth: int | None = None
+    """Detours and delegates that are open inside one another."""
     concurrency: int | None = None
+    """Model calls and tools that run at once. Others wait."""
     tasks: int | None = None
     """How many tasks may be running or paused in the conversation. The default is 32."""
 

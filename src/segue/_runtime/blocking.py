@@ -38,10 +38,16 @@ def run(
     key: str | None = None,
     **options: Any,
 ) -> Turn[T]:
-    """Send one message and wait for its turn and its tasks. `options` are `Runtime`'s.
+    """Send one message and wait for its turn and its tasks. It also works where an event loop is running.
 
-    `id` and `metadata` are the conversation's, and `state` and `key` the message's. It also works where
-    an event loop is running.
+    Args:
+        agent: The root of the team.
+        text: The user's message.
+        id: The conversation's id. The default is a new one.
+        state: Keys to set in its state.
+        metadata: JSON data that a new conversation is opened with.
+        key: Makes the message safe to send again.
+        options: Those of `Runtime`.
     """
     runtime = Runtime(agent, **options)
 

@@ -52,7 +52,8 @@ class Runtime(Generic[Out]):
     Args:
         root: The agent or flow that gets a new conversation's first message. With no root, the runtime can only read,
             cancel, fork and erase conversations.
-        model: The model of every agent that names none, such as `"openai:gpt-6-luna"` or a `Model`.
+        model: The model of every agent that names none, such as `"openai:gpt-6-luna"` or a `Model`, or a function of
+            the `Context` that gives one before each call.
         store: The path of a SQLite file, or a `postgresql://` URL. With none, conversations are kept in memory.
         agents: Members of the team that edges refer to only by name, and old versions of flows.
         budget: The limits on each turn.
@@ -66,6 +67,8 @@ class Runtime(Generic[Out]):
         chain_key: A secret for the journal's hash chain. The default is the variable `SEGUE_CHAIN_KEY`.
         keyed_only: Refuse a conversation whose chain was made with no key.
         engine: `Temporal(...)` from `segue.cluster`, to have worker processes run the turns.
+        middleware: Instances of `Middleware`, outermost first, round every model call and tool call.
+        guards: Guards for every agent, which run before its own.
     """
 
     def __init__(
@@ -227,7 +230,7 @@ class Runtime(Generic[Out]):
         return turns
 
     async def prune(self, older_than: float | timedelta, *, redact: bool = False) -> list[str]:
-        """Delete, or redact, each conversation that has been idle for so many seconds.
+        """Delete, or with `redact` redact, each conversation that has been idle for `older_than` seconds.
 
         Those with an open turn, a doubt, a running task or a timer are spared.
         """

@@ -157,7 +157,9 @@ def is_model(hint: Any) -> bool:
 
 class FlowOptions(TypedDict, total=False):
     name: str
+    """The default is the function's name."""
     description: str
+    """What a model that may call it is told. The default is the function's docstring."""
     uses: Sequence[Any]
     """The agents, flows, delegates and tools that it calls."""
     version: str | int
@@ -165,6 +167,7 @@ class FlowOptions(TypedDict, total=False):
     output: Any
     """The type of what it returns. The default is its return annotation, if that is a pydantic model."""
     examples: Sequence[str]
+    """Messages that call for it, for routers."""
 
 
 class _Declare(Protocol):

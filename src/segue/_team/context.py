@@ -147,10 +147,19 @@ class Context(Generic[Deps]):
         after: float | timedelta | None = None,
         if_silent: bool = False,
     ) -> None:
-        """Leave a notice or a timer, as `Conversation.post` does. `by` defaults to the tool's name.
+        """Leave a notice or a timer, as `Conversation.post` does.
 
         It is stored with the tool's result, and not at all if the tool raises. A turn that it wakes is charged to
         this turn's budget.
+
+        Args:
+            content: What the agent is told.
+            by: Who it is from. The default is the tool's name.
+            key: Names it. A repeat adds nothing, and `cancel(timer=key)` drops a timer.
+            state: Keys to set in the state when it arrives.
+            wake: If false, it starts no turn, and waits for the next.
+            after: A delay in seconds, which makes it a timer.
+            if_silent: Drop the timer if the user writes first.
         """
         if self._posts is None:
             raise InvalidInput("ctx.post is for tools. Elsewhere, use the conversation's post(..., wait=False).")

@@ -52,7 +52,7 @@ def retry(n: int = 1, *, delay: float = 0.1) -> Retry:
 
 
 def ask_human(question: str = "") -> AskHuman:
-    """For `on_failure=`: pause, and take a reviewer's `answer` as the result."""
+    """For `on_failure=`: pause with `question`, and take a reviewer's `answer` as the result."""
     return AskHuman(question)
 
 
@@ -131,7 +131,13 @@ class EdgeOptions(TypedDict, total=False):
 
 
 def handoff(target: Agent | str, *, sticky: bool = True, **options: Unpack[EdgeOptions]) -> Edge:
-    """Give the conversation to `target` for good or, with `sticky=False`, for the rest of this turn."""
+    """Give the conversation to `target`.
+
+    Args:
+        target: An agent, or the name of one on the team.
+        sticky: If false, it has the conversation only for the rest of this turn.
+        options: Those that every edge takes, which `EdgeOptions` describes.
+    """
     return Edge("handoff", target, sticky=sticky, **options)
 
 
@@ -141,7 +147,13 @@ def detour(
     returns: Literal["dialogue", "result", "transcript"] = "dialogue",
     **options: Unpack[EdgeOptions],
 ) -> Edge:
-    """Let `target` talk to the user until it calls `complete_or_escalate`."""
+    """Let `target` talk to the user until it calls `complete_or_escalate`.
+
+    Args:
+        target: An agent, or the name of one on the team.
+        returns: What the caller then reads: the `dialogue`, the `result` alone, or the `transcript` with its calls.
+        options: Those that every edge takes, which `EdgeOptions` describes.
+    """
     return Edge("detour", target, returns=returns, **options)
 
 
@@ -156,10 +168,17 @@ def delegate(
     background: bool = False,
     **options: Unpack[EdgeOptions],
 ) -> Edge:
-    """Have `target` do some work out of the user's sight. Of its state, only the keys in `writes` come back.
+    """Have `target` do some work out of the user's sight.
 
-    With `remember` the work is a named task, which keeps its history for follow-ups. With `background` it is such a
-    task too, but the caller goes on at once and gets the output later, as a notice.
+    Args:
+        target: An agent or a flow, or the name of one on the team.
+        returns: What the caller reads: the `result` alone, or the `transcript` with the worker's calls.
+        writes: The keys of the worker's state that come back.
+        forward: Pass the answer to the user with no further model call, if this was its reply's only call.
+        queue: On a cluster, the queue whose workers do the work.
+        remember: Make the work a named task, which keeps its history for follow-ups.
+        background: Make it such a task, whose caller goes on at once and gets the output later, as a notice.
+        options: Those that every edge takes, which `EdgeOptions` describes.
     """
     return Edge(
         "delegate",

@@ -24,14 +24,25 @@ def stdio(
     cwd: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Toolset:
-    """A server that runs as a child process. It starts on first use, and ends when the runtime closes."""
+    """A server that runs as a child process. It starts on first use, and ends when the runtime closes.
+
+    Args:
+        command: The program, which runs with no shell.
+        args: Its arguments.
+        env: Its variables, beside a few basic ones such as `PATH`.
+        cwd: Its working directory.
+        options: Which tools are offered, and how they run, as `Options` describes.
+    """
     return ServerTools(Stdio((command, *args), env, cwd), options)
 
 
 def http(url: str, *, headers: Mapping[str, str] | Headers | None = None, **options: Unpack[Options]) -> Toolset:
     """A server that speaks streamable HTTP.
 
-    `headers` may be a function of the `Context`. Conversations then share a connection only if their headers are equal.
+    Args:
+        url: Its endpoint.
+        headers: A dict, or a function of the `Context`. Conversations share a connection only if theirs are equal.
+        options: Which tools are offered, and how they run, as `Options` describes.
     """
     if callable(headers):
         return ServerTools(Http(url, None), options, headers)

@@ -28,19 +28,29 @@ class Options(TypedDict, total=False):
     """Tools are named here as the server names them, without `prefix`."""
 
     include: Collection[str] | Callable[[types.Tool], bool]
+    """The only tools to offer: names, or a function of the SDK's `Tool`."""
     exclude: Collection[str] | Callable[[types.Tool], bool]
+    """The tools to leave out, given in the same way."""
     prefix: str
+    """Goes before each name."""
     when: Condition
     """While this is false the server's tools are hidden, and it is not contacted."""
     approval: bool | Collection[str] | Condition
+    """Wait for a person: for all tools, for those named, or when this function of the `Context` is true."""
     on_message: OnMessage
+    """As on `@tool`, for each of the tools."""
     deadline: float
+    """Seconds after which an open approval counts as rejected."""
     guards: Sequence[Guard]
+    """Guards on each tool's arguments and result."""
     idempotent: bool | Collection[str]
+    """True, or the names of the tools that are safe to run again."""
     trust_hints: bool
     """Take the server's word that a tool is read-only or idempotent."""
     timeout: float
+    """Seconds for a call."""
     connect_timeout: float
+    """Seconds to start the server and list its tools."""
 
 
 class ServerTools(Toolset):

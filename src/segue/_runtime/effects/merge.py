@@ -66,7 +66,7 @@ def join_steps(run: Run, frame: Frame) -> None:
 
 
 def limit_results(run: Run, frame: Frame) -> None:
-    """Tell the fold how much of this frame's next results to show. Only an agent that can read on is shown less than all."""
+    """Tell the fold how much of the next results to show. Only an agent that can read on is shown less than all."""
     member = run.team.members.get(frame.stack[-1].agent)
     most = run.team.result_chars if member is not None and READER in member.actions else 0
     if member is not None and most != run.state.result_chars:

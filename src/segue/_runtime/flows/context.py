@@ -115,17 +115,23 @@ class FlowContext(Generic[Deps]):
     @overload
     def call(self, target: object, /, *args: Any, **kwargs: Any) -> Awaitable[Any]: ...
     def call(self, target: Any, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
-        """Call an agent, a flow, a `delegate(...)` or a tool, and give its output. A failure raises `StepFailed`."""
+        """Take a step, and give its output. A failure raises `StepFailed`.
+
+        Args:
+            target: An agent, a flow, a `delegate(...)` or a tool.
+            args: An agent's request, or the arguments of a tool or a flow.
+            kwargs: Arguments by name.
+        """
         return self._describe(target, args, kwargs)
 
     def attempt(self, target: Any, /, *args: Any, **kwargs: Any) -> Awaitable[Attempt]:
-        """Like `call`, but says how the step ended, and does not raise."""
+        """Like `call`, with its `target`, `args` and `kwargs`, but says how the step ended, and does not raise."""
         step = self._describe(target, args, kwargs)
         step.attempt = True
         return step
 
     def step(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
-        """Run any other effect once, as a tool that is not idempotent. Its result is stored as JSON."""
+        """Run `fn(*args, **kwargs)` once, as a tool that is not idempotent. Its result is stored as JSON."""
         if not callable(fn):
             raise DefinitionError(f"flow {self._flow.name!r}: ctx.step takes a function, as in ctx.step(fn, x).")
         return self._describe(fn, args, kwargs)
@@ -133,7 +139,7 @@ class FlowContext(Generic[Deps]):
     def ask(
         self, question: str, *, output: Any = None, on_message: OnMessage | Literal["answer"] = "withdraw"
     ) -> Awaitable[Any]:
-        """Pause until somebody calls `answer`, with a value of the type `output` if that is given.
+        """Pause with `question` until somebody calls `answer`, with a value of the type `output` if that is given.
 
         With `on_message="answer"` the user's next message is the answer, and one that does not fit is asked again.
         """
