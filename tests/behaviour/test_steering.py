@@ -309,3 +309,19 @@ async def test_steering_survives_a_crash_after_every_event():
         assert booked == ["Tuesday"] and len(await said(chat, "agent")) == 1
 
     assert await crash_everywhere(scenario) > 10
+
+
+async def test_an_approved_worker_that_has_not_begun_gives_way_to_a_steering_message(chat_with):
+    gate = Gate()
+
+    async def prepare(request: str):
+        await gate()
+
+    model = Play(desk=[call("ask_payer", request="Pay"), last], payer=["Paid."])
+    edge = delegate(Agent("payer"), approval=True, on_transfer=prepare)
+    chat = await chat_with(Agent("desk", tools=[edge]), model=model)
+    approving = await gate.holding(chat.approve((await chat.send("Pay")).pending[0].id, by="dana"))
+    sending = await steer(chat, "Wait")
+    gate.open()
+    await asyncio.gather(approving, sending)
+    assert not model.asked("payer") and "a new message came first" in everything(model.asked("desk")[-1])

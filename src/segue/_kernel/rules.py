@@ -146,6 +146,16 @@ def why_closed(frame: Frame) -> str:
     return "the task was cancelled" if frame.closing == "cancel" and frame.apart else _CLOSED[frame.closing]
 
 
+def is_steered(call: Call) -> bool:
+    """Whether a frame that waits for `call` has a steering message to read first."""
+    above: Call | None = call
+    while above is not None and above.origin is None:
+        if above.frame.steered:
+            return True
+        above = above.frame.call
+    return False
+
+
 def must_stop(node: Node, step: Step) -> bool:
     """Whether a step that is under way is cut off, now that its part of the tree may be closing.
 
@@ -153,7 +163,9 @@ def must_stop(node: Node, step: Step) -> bool:
     that follow one another cost one call between them, unless no reply from that frame will ever be wanted.
     """
     if isinstance(node, Call):
-        allowed = node.decision is not None and (node.kind, node.frame.closing) != ("delegate", "person")
+        allowed = node.decision is not None and not (
+            node.kind == "delegate" and (node.frame.closing == "person" or is_steered(node))
+        )
         waits = step == "start" and not node.running and not allowed
         return node.frame.closing == "cancel" or (waits and bool(node.frame.closing or node.withdrawn))
     if step == "ask":

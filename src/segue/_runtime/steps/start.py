@@ -9,7 +9,7 @@ from ..._kernel.errors import describe
 from ..._kernel.frames import Call
 from ..._kernel.pauses import INTERRUPTED, Pause
 from ..._kernel.people import PERSONS_OWN
-from ..._kernel.rules import too_deep, why_closed
+from ..._kernel.rules import is_steered, too_deep, why_closed
 from ..._kernel.writes import Data
 from ..._team.agents import Flow
 from ..._team.links import Action, Link
@@ -82,6 +82,9 @@ async def start(run: Run, call: Call) -> None:
             return
         elif isinstance(action, Link) and run.state.person is not None and not call.apart:
             run.settle(call, "Not run: it was approved, but a person had taken the conversation over.")
+            return
+        elif isinstance(action, Link) and is_steered(call):  # Its worker would act without the new message.
+            run.settle(call, "Not run: it was approved, but a new message came first.")
             return
         if isinstance(action, Link):
             await open_frame(run, call, action)
