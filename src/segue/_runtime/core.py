@@ -54,6 +54,8 @@ class Caller(Struct, eq=False):
     cause: BaseException | None = None
     """The exception behind a failed turn."""
     error: BaseException | None = None
+    gives_way: int = 0
+    """The journal's length when the lease was given up for a sender in another process, who should get it first."""
 
     @property
     def cancels(self) -> bool:

@@ -14,6 +14,9 @@ from .turn import Turn
 from .verbs import letters
 from .verbs.drive import Driver
 
+_GIVE_WAY_SECONDS = 1.0
+"""How long a sender in another process has to take the lease that was given up for it. It may have died."""
+
 
 class Local:
     def check(self, store: Store) -> None:
@@ -35,10 +38,14 @@ class Local:
                     served = await (_hold(core, hold, acting, visit) if first is hold else _post(first, acting, visit))
                     if served and acting is caller:
                         return await letters.outcome(core, caller)
+                    if caller.gives_way:
+                        await core.store.wait(id, caller.gives_way, _GIVE_WAY_SECONDS)
+                        caller.gives_way = 0
                     if (served or first is hold) and (turn := await letters.follow(core, caller)) is not None:
                         return turn
             except asyncio.CancelledError:
-                if caller.by_letter and not journals.closed:  # The holder may be counting on its sender.
+                sent = caller.letter is not None or (caller.until == "turn" and caller.seq > 0)
+                if caller.by_letter and sent and not journals.closed:  # The holder may be counting on its sender.
                     journals.spawn(self.submit(core, replace(caller, feed=None)))
                 raise
             except Exception:
@@ -50,7 +57,10 @@ class Local:
 
 
 async def _hold(core: Core, hold: Hold, caller: Caller, visit: Visit) -> bool:
-    """False if another process has the conversation. The command is then left for it, ahead of later ones from here."""
+    """False if the verb cannot return yet.
+
+    If another process has the conversation, the command is left for it, ahead of later ones from here.
+    """
     driver = None
     try:
         hold.lease = await core.store.acquire(hold.id, hold.evict, hold.letter_came)
@@ -62,8 +72,10 @@ async def _hold(core: Core, hold: Hold, caller: Caller, visit: Visit) -> bool:
     except BaseException:
         await (hold.leave() if driver is None else driver.leave())
         raise
-    await (hold.leave() if driver is None else driver.lead(caller, visit))
-    return driver is not None
+    if driver is None:
+        await hold.leave()
+        return False
+    return await driver.lead(caller, visit)
 
 
 async def _post(holder: Mailbox, caller: Caller, visit: Visit) -> bool:
@@ -81,5 +93,5 @@ async def _post(holder: Mailbox, caller: Caller, visit: Visit) -> bool:
             future.result().give_back(caller)
         raise
     if isinstance(outcome, Driver):
-        await outcome.take_over(caller, visit)
+        return await outcome.take_over(caller, visit)
     return outcome is not None

@@ -97,6 +97,8 @@ class Temporal:
                 if taken:
                     turn = await errand.turn()
                     if caller.letter is None:
+                        if caller.seq:  # The worker was not told which conversation of this id is meant.
+                            await core.journals.view(id, lambda now: letters.check_not_erased(id, now.state, caller))
                         return turn
             if (found := await letters.follow(core, caller)) is not None:
                 return found

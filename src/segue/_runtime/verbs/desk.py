@@ -6,13 +6,14 @@ This goes on in a task of its own, because the holder's task may be deep in a mo
 import asyncio
 import contextvars
 import logging
+from collections.abc import Iterator
 
 from ..._journal.hold import Hold
 from ..._journal.mailbox import reply
 from ..._journal.writer import Writer
 from ..._kernel import events as ev
 from ..._kernel.decide import decide_cancelled
-from ..._kernel.errors import describe
+from ..._kernel.errors import StoreError, describe
 from ..._kernel.rules import reached
 from ..commands import Await, Cancel, Decide, LateResult, Load, Post, Send, Take
 from ..core import Caller, Core
@@ -21,7 +22,7 @@ from ..run.run import Run
 from ..setup import Address
 from ..steps import STEPS
 from .admit import Way, admit
-from .letters import finish, opened
+from .letters import check_not_erased, finish, opened
 
 OPENERS = (Send, Post, Take, Load)
 """The commands that can be a conversation's first."""
@@ -35,6 +36,7 @@ class Desk:
     remote: frozenset[int] = frozenset()
     """The messages whose senders wait in other processes."""
     _last_letter = 0
+    _evicting = False
     _postman: "asyncio.Task[None] | None" = None
 
     def __init__(self, core: Core, hold: Hold, writer: Writer) -> None:
@@ -43,25 +45,32 @@ class Desk:
         self.waiters: list[Caller] = []
         self._context = contextvars.copy_context()
 
+    def _has_mail(self) -> bool:
+        """Whether there is any that this holder will act on. What it leaves goes back to its senders."""
+        hold = self.hold
+        if self.run.stopping:
+            return False
+        if hold.evicted:
+            return not self._evicting
+        return hold.letters or (bool(hold.mail) and not self.winding)
+
     def ring(self) -> None:
         """Steps that the postman starts get the holder's context variables, and not those of whoever rang."""
-        if self._postman is None and not self.run.stopping:
+        if self._postman is None and self._has_mail():
             self._postman = asyncio.Task(self._open_mail(), context=self._context.copy())
 
     async def _open_mail(self) -> None:
         hold, run = self.hold, self.run
         try:
-            if hold.evicted:
-                await admit(run, Caller(Address(hold.id), Cancel()), "live")
-                self.wind()
-                await self._act()
-            while not (run.stopping or hold.evicted):
-                if hold.letters:
+            while self._has_mail():
+                if hold.evicted:
+                    self._evicting = True
+                    await admit(run, Caller(Address(hold.id), Cancel()), "live")
+                    self.wind()
+                elif hold.letters:
                     await self.open_letters()
-                elif hold.mail and not self.winding:
-                    await self._take_in(*hold.mail[0])
                 else:
-                    break
+                    await self._take_in(*hold.mail[0])
                 await self._act()
         except Halt:
             pass
@@ -106,17 +115,29 @@ class Desk:
 
     async def _admit(self, caller: Caller, way: Way) -> None:
         run, state, address = self.run, self.state, caller.address
+        check_not_erased(run.id, state, caller)
         if state.turn is None and isinstance(caller.command, OPENERS):
             run.writer.open(address.owner, address.metadata)
         if isinstance(caller.command, LateResult | Decide):
             # These may add a note to history, while a view is choosing from it by position.
             while (worker := run.busy.get(state.root)) is not None and worker.step == "join":
                 await asyncio.sleep(_JOIN_POLL_SECONDS)
-        own = [each.seq for each in self.waiters if each.on_stored is None and each.reply and not each.reply.done()]
-        waiting = {*own, *self.remote} if isinstance(caller.command, Cancel) else set()
-        queued = (each.seq for each in state.inbox if each.seq in waiting and each.seq > state.root.steered)
         run.keep_time()
-        await admit(run, caller, way, tuple(queued))
+        await admit(run, caller, way, self._awaited() if isinstance(caller.command, Cancel) else ())
+
+    def _senders(self) -> Iterator[Caller]:
+        """The verbs of this process that wait for a turn, which another verb's task is leading."""
+        for each in self.waiters:
+            sends = isinstance(each.command, Send | Await) and each.until == "turn"
+            if sends and each.reply is not None and not each.reply.done():
+                yield each
+
+    def _awaited(self) -> tuple[int, ...]:
+        """The queued messages whose senders wait for their answers."""
+        waiting = self.remote.union(each.seq for each in self._senders() if each.on_stored is None)
+        return tuple(
+            each.seq for each in self.state.inbox if each.seq in waiting and each.seq > self.state.root.steered
+        )
 
     async def open_letters(self) -> None:
         hold, run = self.hold, self.run
@@ -149,10 +170,15 @@ class Desk:
             run.writer.taken += (number,)
 
     async def answer(self) -> None:
-        """Tell each verb what it may be told. The turn is taken as it stands now, and given once that is stored."""
+        """Tell each verb what it may be told. The turn is taken as it stands now, and given once that is stored.
+
+        The leader and the postman can both be here, and either can be cancelled. Whichever comes through first tells.
+        """
         run, waiters, due = self.run, self.waiters[:], []
         for caller in waiters:
-            if caller.turn is None and reached(self.state, caller.until, caller.seq):
+            if caller.turn is not None:
+                due.append(caller)
+            elif reached(self.state, caller.until, caller.seq):
                 due.append(caller)
                 turn = finish(self.core, caller, run.writer.session)
                 if caller.told:
@@ -165,6 +191,8 @@ class Desk:
             if not caller.acknowledged:
                 self._acknowledge(caller)
         for caller in due:
+            if caller not in self.waiters:
+                continue
             self.waiters.remove(caller)
             if caller.feed is not None:
                 self._unfollow(caller)
@@ -182,8 +210,12 @@ class Desk:
         if caller.feed is not None:
             self.hold.feeds = tuple(feed for feed in self.hold.feeds if feed is not caller.feed)
 
-    def send_back(self, lost: BaseException | None) -> None:
+    def send_back(self, _append: object = None) -> None:
         """The holder has left. Those who still wait go on by themselves, if their commands were stored."""
+        lost, inbox = self.run.fault, self.state.inbox
+        if lost is None and self.run.writer.pending is not None:
+            lost = StoreError("the store did not take the command.")
+        gives_way = self.state.seq if inbox and inbox[0].seq in self.remote else 0
         for caller in self.waiters:
             if caller.reply is None:
                 continue
@@ -191,4 +223,5 @@ class Desk:
                 reply(caller.reply, lost)
             else:
                 caller.command, caller.turn, caller.acknowledged = Await(caller.until, caller.seq), None, False
+                caller.gives_way = gives_way
                 reply(caller.reply, None)

@@ -2,7 +2,8 @@
 
 One task at a time leads. It begins turns, and takes their steps itself where it can. A verb leads until its own turn
 has ended or paused, and then passes the lead on: to the verb whose message is next, so that each turn runs with its
-own sender's deps and context; or else to a task of the runtime's; or, if nothing is left, it lets the lease go.
+own sender's deps and context; or else to a task of the runtime's; or, if nothing is left, it lets the lease go. A verb
+that waits for the conversation to come to rest has no turn of its own, and steps aside for any sender.
 """
 
 import asyncio
@@ -12,13 +13,14 @@ from operator import attrgetter
 from ... import _clock
 from ..._journal.journals import Visit
 from ..._kernel import rules
-from ..._kernel.errors import DefinitionError, SegueError, StoreError, describe
+from ..._kernel.errors import DefinitionError, SegueError, describe
 from ..commands import Await, LateResult, Resume
 from ..core import Caller
 from ..run.loop import Halt
 from .admit import admit, begin, expire
 from .desk import OPENERS, Desk, log
 from .fit import bridge, check_fit
+from .letters import check_not_erased
 
 _IS_APART = attrgetter("apart")
 _LONGEST_SLEEP = 1.0
@@ -28,17 +30,23 @@ _LONGEST_SLEEP = 1.0
 class Driver(Desk):
     hands_over = True
     """The lease is given up for a message whose sender waits in another process."""
-    _moves = _evicting = _unled = False
+    _moves = False
+    """There is work for this holder. Without any it is about to leave, and senders take the conversation themselves."""
+    _unled = False
+    """The task that is to lead for nobody has not begun."""
 
     async def open(self, caller: Caller, after_letters: bool = True) -> None:
         """Admit the first command. If this raises, nothing has been stored, and the fold must not be kept."""
         run, state, hold, command = self.run, self.state, self.hold, caller.command
         assert hold.lease is not None
         before, letters = state.seq, hold.lease.mail or hold.letters
-        if state.turn is not None and rules.is_open(state) and not isinstance(command, Await):
+        if state.turn is None and isinstance(command, OPENERS):
+            if not (letters and after_letters):
+                run.writer.open(caller.address.owner, caller.address.metadata)
+        elif isinstance(command, Await):
+            check_not_erased(hold.id, state, caller)
+        elif rules.is_open(state):
             caller.told = []
-        if state.turn is None and isinstance(command, OPENERS) and not (letters and after_letters):
-            run.writer.open(caller.address.owner, caller.address.metadata)
         if caller.cancels:
             self.wind()
         elif run.team.root is None:
@@ -61,7 +69,7 @@ class Driver(Desk):
             if not self.winding and (state.root.closing != "cancel" or not rules.is_open(state)):
                 await check_fit(run)
             state.ready.update(dict.fromkeys(state.root.walk()))
-        if isinstance(command, LateResult) and self.core.journals.closed:
+        if self.core.journals.closed and isinstance(command, LateResult):
             self._moves = False
         run.accepted = hold.accepted = True
         hold.on_mail, caller.by_letter, caller.leads = self._look_at_mail, False, True
@@ -90,26 +98,32 @@ class Driver(Desk):
         if caller.feed is not None or caller.on_stored is not None:
             self.run.writer.sync_next()  # Somebody takes the first event for an acknowledgement.
 
-    async def lead(self, own: Caller | None, visit: Visit | None = None) -> None:
-        """Drive for `own` or, with None, for nobody. Afterwards the conversation is somebody else's, or free."""
-        passed = False
+    async def lead(self, own: Caller | None, visit: Visit | None = None) -> bool:
+        """Drive for `own` or, with None, for nobody. Afterwards the conversation is somebody else's, or free.
+
+        False if `own` stepped aside, and the holder then left before it could return.
+        """
+        passed, later = False, None
         if visit is not None:
             visit.helpers = self.run.tasks
         try:
             await self.drive(own)
+            if own is not None and own.turn is None:
+                later = own.reply = self.hold.loop.create_future()
             passed = self.has_work() and self._pass_on()
         except asyncio.CancelledError:
             # A verb that is cancelled leaves its turn as a crash would, but earlier turns' tasks are not its to stop.
-            if own in self.waiters and self.state.root.working and not (self.run.stopping or self.core.journals.closed):
-                self.waiters.remove(own)
+            if own is not None and self.state.root.working and not (self.run.stopping or self.core.journals.closed):
+                own.until = "stored"
                 passed = self._pass_on()
             raise
         finally:
             if not passed:
                 await self.leave()
+        return later is None or await later is not None
 
     async def drive(self, own: Caller | None) -> None:
-        """Until `own` may return or, with None, until the lead should pass or nothing can move."""
+        """Until `own` may return, the lead should pass, or nothing can move."""
         run, hold = self.run, self.hold
         try:
             if own is not None and own.on_stored is not None:
@@ -130,10 +144,7 @@ class Driver(Desk):
             raise run.fault or SegueError("the turn was interrupted.") from None
 
     def _look_at_mail(self) -> None:
-        hold = self.hold
-        # A holder that moves nothing is about to leave, and then the senders take the conversation themselves.
-        if self._moves and (not self.winding or (not self._evicting if hold.evicted else hold.letters)):
-            self._evicting = hold.evicted
+        if self._moves:
             self.ring()
 
     def _turn_is_busy(self) -> bool:
@@ -153,48 +164,53 @@ class Driver(Desk):
             return False
         if state.ready or state.deferred:
             run.take()
-        if not (state.inbox or state.root.waiting) or not self._wants_turn() or (own is None and self._defers()):
+        if not (state.inbox or state.root.waiting) or not self._wants_turn():
             return False
-        if (turn := state.turn) is not None:
-            if any(each.turn is None and rules.reached(state, each.until, each.seq) for each in self.waiters):
-                return False  # It is told of this turn before the next one begins.
-            for caller in self.waiters:
-                if caller.told is not None and self._ended_here(caller):
-                    caller.told += turn.said
+        if state.turn is not None or self.waiters != [own]:
+            if self._owes_word() or self._steps_aside(own):
+                return False
+            self._keep_what_was_said()
         begin(run)
         if run.busy or self.hold.mail or self.hold.letters or self.hold.evicted:
             return True
         await run.work()
         return state.status == "running" or run.stopping
 
-    def _ended_here(self, caller: Caller) -> bool:
+    def _keep_what_was_said(self) -> None:
+        """A verb that set the last turn going, and waits for a later one, passes on the words that nobody else will."""
         turn = self.state.turn
-        assert turn is not None and turn.end is not None
-        return (
-            caller.until != "idle"
-            and turn.end.seq > caller.seq
-            and turn.status != "cancelled"
-            and turn.cause not in self.remote
-        )
+        if turn is not None and turn.end is not None and turn.status != "cancelled" and turn.cause not in self.remote:
+            for caller in self.waiters:
+                if caller.told is not None and caller.until != "idle" and turn.end.seq > caller.seq:
+                    caller.told += turn.said
+
+    def _owes_word(self) -> bool:
+        """Whether `answer` has something to tell that must come before the next turn begins."""
+        for each in self.waiters:
+            if each.turn is not None or rules.reached(self.state, each.until, each.seq):
+                return True
+        return (sender := self._next_sender()) is not None and not sender.acknowledged
 
     def _wants_turn(self) -> bool:
         state = self.state
         waits = state.inbox or (state.root.waiting and state.waking)
         return bool(waits) and not (self.winding or state.parked or rules.is_open(state))
 
-    def _next_caller(self) -> Caller | None:
-        """The verb of this process and event loop that waits for the turn of the next message."""
+    def _next_sender(self) -> Caller | None:
         first = self.state.inbox[0].seq if self.state.inbox else -1
-        for caller in self.waiters:
-            if caller.seq == first and caller.reply is not None and not caller.reply.done() and caller.acknowledged:
-                return caller
-        return None
+        return next((each for each in self._senders() if each.seq == first), None)
+
+    def _steps_aside(self, own: Caller | None) -> bool:
+        """Whether the leader leaves the next turn to somebody else."""
+        if own is None:
+            return self._defers()
+        return own.turn is not None or (own.until == "idle" and self.hands_over and self._defers())
 
     def _defers(self) -> bool:
         """Whether the next turn is for another verb to run. One on another event loop needs the lease for that."""
         if not self.state.inbox:
             return False
-        if (caller := self._next_caller()) is not None and caller.reply and caller.reply.get_loop() is self.hold.loop:
+        if (caller := self._next_sender()) is not None and caller.reply and caller.reply.get_loop() is self.hold.loop:
             return True
         elsewhere = caller is not None or (self.hands_over and self.state.inbox[0].seq in self.remote)
         return elsewhere and not self.run.busy
@@ -202,18 +218,22 @@ class Driver(Desk):
     async def _wait(self, own: Caller | None) -> bool:
         """Wait for something to happen. False if nothing will."""
         run, state = self.run, self.state
-        if run.stopping:
+        if run.stopping or self._owes_word():
             return True
         if self._moves and self._wants_turn():
-            return own is not None or not self._defers()
+            return not self._steps_aside(own)
         if self._moves and (state.ready or (not self.winding and self._is_stalled())) and not self._turn_is_busy():
-            return True
-        if any(each.turn is None and rules.reached(state, each.until, each.seq) for each in self.waiters):
             return True
         if not run.busy and self._postman is None:
             if own is not None:  # It waits for what this holder will not do, as a cancel does for a fork's turn.
                 own.until = "stored"
             return own is not None
+        await self._sleep()
+        return True
+
+    async def _sleep(self) -> None:
+        """Until something has happened, or the clock has brought something about."""
+        run, state = self.run, self.state
         due = None if self.winding else rules.next_due(state)
         if due is None or due > _clock.now():
             await run.sleep(None if due is None else min(due - _clock.now(), _LONGEST_SLEEP))
@@ -224,7 +244,6 @@ class Driver(Desk):
             expire(run)
             if state.seq == seq:  # A seat's deadline waits for the open turn.
                 await run.sleep(_LONGEST_SLEEP)
-        return True
 
     def _is_stalled(self) -> bool:
         state = self.state
@@ -238,18 +257,19 @@ class Driver(Desk):
 
     def _pass_on(self) -> bool:
         """Hand the lead on. False if the next turn's sender needs the lease for that."""
-        hold, journals = self.hold, self.core.journals
-        if self._wants_turn() and self._defers():
-            caller = self._next_caller()
-            if caller is None or caller.reply is None or caller.reply.get_loop() is not hold.loop:
+        if self._wants_turn() and self._defers() and not self._owes_word():
+            caller = self._next_sender()
+            if caller is None or caller.reply is None or caller.reply.get_loop() is not self.hold.loop:
                 return False
             future, caller.reply = caller.reply, None
             future.set_result(self)
-            return True
-        task = journals.spawn(self._lead_for_nobody())
-        task.add_done_callback(self._abandoned)
-        self._unled = True
+        else:
+            self._pass_to_nobody()
         return True
+
+    def _pass_to_nobody(self) -> None:
+        self._unled = True
+        self.core.journals.spawn(self._lead_for_nobody()).add_done_callback(self._abandoned)
 
     async def _lead_for_nobody(self) -> None:
         self._unled = False
@@ -264,7 +284,7 @@ class Driver(Desk):
         if task.cancelled() and self._unled:  # It never began, so it cannot clean up.
             self.core.journals.spawn(self.leave())
 
-    async def take_over(self, caller: Caller, visit: Visit) -> None:
+    async def take_over(self, caller: Caller, visit: Visit) -> bool:
         """Lead for a verb that has been handed the lead, because its message is next."""
         try:
             self._context = contextvars.copy_context()
@@ -273,12 +293,15 @@ class Driver(Desk):
         except BaseException:
             self.give_back(caller)
             raise
-        await self.lead(caller, visit)
+        return await self.lead(caller, visit)
 
     def give_back(self, caller: Caller) -> None:
         """For a verb that was handed the lead, and cannot take it."""
-        self.waiters.remove(caller)
-        self.core.journals.spawn(self.leave() if self.core.journals.closed else self._lead_for_nobody())
+        caller.until = "stored"
+        if self.core.journals.closed:
+            self.core.journals.spawn(self.leave())
+        else:
+            self._pass_to_nobody()
 
     async def leave(self) -> None:
         run, hold = self.run, self.hold
@@ -297,7 +320,7 @@ class Driver(Desk):
                 await hold.leave(run.fault is None)
             finally:
                 if self.waiters:
-                    unwritten = (
-                        None if run.writer.pending is None else StoreError("the store did not take the command.")
-                    )
-                    self.send_back(run.fault or unwritten)
+                    if (append := run.writer.pending) is None:
+                        self.send_back()
+                    else:  # If leaving was cancelled, it is not yet known whether their commands were stored.
+                        append.add_done_callback(self.send_back)

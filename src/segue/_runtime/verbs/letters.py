@@ -22,6 +22,7 @@ from ..._kernel import errors
 from ..._kernel import events as ev
 from ..._kernel.codec import decode
 from ..._kernel.errors import NotFound, SegueError
+from ..._kernel.frames import State
 from ..._kernel.rules import reached
 from ..._kernel.writes import Data
 from ..commands import Await, Command, Post, Resume, Send
@@ -93,7 +94,8 @@ async def withdraw(core: Core, caller: Caller) -> None:
 async def follow(core: Core, caller: Caller) -> Turn | None:
     """The verb's turn if it has come. Otherwise None, after a wait for something to change."""
     id, store = caller.address.id, core.store
-    head, caller.by_letter = await store.head(id), True
+    caller.by_letter = True
+    head = await store.head(id)
     if caller.letter is not None:
         await _read_receipt(core, caller, caller.letter)
     idles = isinstance(caller.command, Await) and caller.command.until == "idle"
@@ -140,8 +142,7 @@ async def _receive(core: Core, caller: Caller, receipt: ev.Delivered) -> None:
         kind = getattr(errors, receipt.refused, None)
         raise (kind if isinstance(kind, type) and issubclass(kind, SegueError) else SegueError)(receipt.reason)
     if caller.feed is not None and receipt.about:
-        caller.feed.skip(receipt.about - 1)
-        caller.feed.push(await core.journals.records(caller.address.id, receipt.about - 1, 1))
+        await _show(core, caller, receipt.about, receipt.about)
     if caller.on_stored is not None:
         caller.on_stored()
 
@@ -150,12 +151,17 @@ def _erased(id: str) -> NotFound:
     return NotFound(f"conversation {id!r} was erased while this waited its turn, and so was this.")
 
 
+def check_not_erased(id: str, state: State, caller: Caller) -> None:
+    """A verb that comes back for its turn must not be given one from after an erasure."""
+    if (state.seq < caller.seq or caller.nonce not in ("", state.nonce)) and caller.until in ("turn", "seat"):
+        raise _erased(id)
+
+
 def _has_come(core: Core, caller: Caller, session: Session) -> bool:
     state = session.state
     if not caller.seq and isinstance(caller.command, Await):
         caller.until, caller.seq = caller.command.until, caller.command.seq
-    if (state.seq < caller.seq or caller.nonce not in ("", state.nonce)) and caller.until in ("turn", "seat"):
-        raise _erased(session.id)
+    check_not_erased(session.id, state, caller)
     caller.nonce = state.nonce
     if caller.until == "idle" and any(timer.due <= _clock.now() for timer in state.timers.values()):
         return False  # The holder is about to fire it.
@@ -180,8 +186,16 @@ async def _stream(core: Core, caller: Caller) -> None:
         return None if turn is None or waits or turn.cause > caller.seq else (turn.seq, state.seq)
 
     if caller.feed is not None and (found := await core.journals.view(caller.address.id, span)):
-        caller.feed.skip(found[0] - 1)
-        caller.feed.push(await core.journals.records(caller.address.id, found[1] - 1, 1))
+        await _show(core, caller, *found)
+
+
+async def _show(core: Core, caller: Caller, first: int, last: int) -> None:
+    """A feed that is given the last event reads those before it from the store."""
+    assert caller.feed is not None
+    if not (records := await core.journals.records(caller.address.id, last - 1, 1)):
+        raise _erased(caller.address.id)
+    caller.feed.skip(first - 1)
+    caller.feed.push(records)
 
 
 async def outcome(core: Core, caller: Caller) -> Turn:

@@ -1,0 +1,263 @@
+"""Verbs that meet in one conversation, at the moments when a commit is on its way."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from segue import Agent, Context, NotFound, Runtime, delegate
+from segue._runtime.runtime import core_of
+from segue._stores.memory import MemoryStore
+from segue.testing import FunctionModel, call
+
+
+class Slow(MemoryStore):
+    """Its commits take a moment, as a disk's do. One that has an event of the kind `stall` waits for `go`."""
+
+    def __init__(self):
+        super().__init__()
+        self.stall, self.stalled, self.go = "", asyncio.Event(), asyncio.Event()
+
+    async def acquire(self, *arguments):
+        lease = await super().acquire(*arguments)
+        return lease and SlowLease(self, lease)
+
+
+class SlowLease:
+    last = None
+
+    def __init__(self, store, lease):
+        self.store, self.lease = store, lease
+
+    def __getattr__(self, name):
+        return getattr(self.lease, name)
+
+    def append(self, records, *more):
+        async def append(earlier):
+            if earlier is not None:
+                await earlier
+            if any(record.kind == self.store.stall for record in records):
+                self.store.stalled.set()
+                await self.store.go.wait()
+            await settle(3)
+            self.lease.append(records, *more)
+
+        self.last = asyncio.ensure_future(append(self.last))
+        return self.last
+
+    async def release(self):
+        async def release():
+            if self.last is not None:
+                await asyncio.wait([self.last])
+            await self.lease.release()
+
+        await asyncio.shield(release())
+
+
+async def settle(rounds=100):
+    for _ in range(rounds):
+        await asyncio.sleep(0)
+
+
+async def begun(verb):
+    task = asyncio.ensure_future(verb)
+    await settle()
+    return task
+
+
+class Desk:
+    """A team that answers each message with its text and the turn's deps. One that begins with "slow" waits."""
+
+    def __init__(self, store, **options):
+        self.go, self.job_ends = asyncio.Event(), asyncio.Event()
+        worker = Agent("worker", description="Works", model=FunctionModel(self.work))
+        desk = Agent("desk", tools=[self.whose, delegate(worker, background=True)])
+        self.runtime = Runtime(desk, model=FunctionModel(self.reply), store=store, **options)
+
+    def chat(self, deps=None):
+        return self.runtime.conversation("c", deps=deps)
+
+    async def whose(self, ctx: Context, text: str) -> str:
+        if text.startswith("slow"):
+            await self.go.wait()
+        return f"{text} for {ctx.deps}"
+
+    async def work(self, request):
+        await self.job_ends.wait()
+        return "worked"
+
+    async def reply(self, request):
+        last = request.messages[-1]
+        if last.role == "tool":
+            return last.text
+        return call("ask_worker", request="go") if last.text == "job" else call("whose", text=last.text)
+
+    async def __aenter__(self):
+        self.limit = await asyncio.timeout(30).__aenter__()
+        return self
+
+    async def __aexit__(self, *error):
+        await self.runtime.close(grace=0)
+        await self.limit.__aexit__(*error)
+
+
+async def test_a_verb_does_not_run_the_turn_of_a_message_that_came_during_its_last_commit():
+    store = Slow()
+    async with Desk(store) as desk:
+        store.stall = "ended"
+        first = asyncio.create_task(desk.chat("ana").send("one"))
+        await store.stalled.wait()
+        second = await begun(desk.chat("bo").send("slow two"))
+        store.go.set()
+        assert (await first).text == "one for ana"
+        desk.go.set()
+        assert (await second).text == "slow two for bo"
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+@pytest.mark.parametrize("verb", ["recover", "wait"])
+async def test_a_message_has_its_senders_deps_while_a_verb_that_only_waits_holds_the_conversation(
+    verb, elsewhere, clock
+):
+    store = Slow()
+    async with Desk(store) as desk, Desk(store) as other:
+        await desk.chat().post("tick", by="clock", after=5)
+        clock.advance(6)
+        store.stall = "replied"
+        upkeep = asyncio.create_task(desk.runtime.recover() if verb == "recover" else desk.chat().wait())
+        await store.stalled.wait()
+        sent = await begun((other if elsewhere else desk).chat("ana").send("one"))
+        store.go.set()
+        assert (await sent).text == "one for ana"
+        last = await upkeep
+        assert (last[0] if verb == "recover" else last).text == "one for ana"
+
+
+async def test_a_message_beside_a_task_does_not_get_the_deps_of_the_one_before():
+    async with Desk(Slow(), deps="anybody") as desk:
+        await desk.chat("ana").send("job")
+        assert (await desk.chat().send("two")).text == "two for anybody"
+
+
+async def test_a_verb_that_only_waits_does_not_keep_a_message_from_being_cancelled():
+    async with Desk(MemoryStore()) as desk:
+        chat = desk.chat()
+        await chat.send("slow one", wait=False)
+        await settle()
+        await chat.send("two", wait=False)
+        waiting = await begun(chat.wait())
+        await chat.cancel()
+        assert (await waiting).status == "cancelled"
+
+
+@pytest.mark.parametrize("mail", [False, True])
+async def test_a_verb_that_is_cancelled_in_its_last_commit_leaves_tasks_running_and_others_answered(mail):
+    store = Slow()
+    async with Desk(store, on_busy="steer") as desk:
+        chat = desk.chat()
+        await chat.send("job")
+        first, second = await begun(chat.send("slow one")), await begun(chat.send("two"))
+        store.stall = "ended"
+        desk.go.set()
+        await store.stalled.wait()
+        if mail:
+            await begun(chat.post("paid", by="bank", wake=False))
+        await settle()
+        first.cancel()
+        await settle()
+        store.go.set()
+        assert (await second).text == "two for None"
+        desk.job_ends.set()
+        assert [task.status for task in (await chat.wait()).tasks] == ["done"]
+        assert "resumed" not in [event.kind for event in await chat.events()]
+
+
+async def test_a_message_that_is_being_stored_is_not_refused_because_the_holder_is_cancelled_twice():
+    store = Slow()
+    async with Desk(store) as desk:
+        first = await begun(desk.chat().send("slow one"))
+        store.stall = "received"
+        second = await begun(desk.chat().send("two"))
+        for _ in range(2):
+            first.cancel()
+            await settle()
+        store.go.set()
+        desk.go.set()
+        assert (await second).status == "paused"  # The first turn's tool was cut off, and is in doubt.
+
+
+async def test_the_lease_is_let_go_when_the_deps_of_a_cancelled_message_cannot_be_made():
+    made, fail = [], asyncio.Event()
+
+    async def deps(origin):
+        made.append(origin)
+        if len(made) == 2:
+            await fail.wait()
+            raise LookupError("no such tenant")
+
+    async with Desk(MemoryStore(), deps=deps) as desk:
+        chat = desk.chat()
+        first, second = await begun(chat.send("slow one")), await begun(chat.send("two"))
+        desk.go.set()
+        await first
+        others = [await begun(chat.cancel()), await begun(chat.post("paid", by="bank", wake=False))]
+        fail.set()
+        with pytest.raises(LookupError):
+            await second
+        await asyncio.gather(*others)
+        assert (await chat.send("three")).text == "three for None"
+        assert not core_of(desk.runtime).journals.holds
+
+
+async def test_a_wait_that_is_given_up_leaves_nothing_behind():
+    store = MemoryStore()
+    async with Desk(store) as desk, Desk(store) as other:
+        await desk.chat().send("slow one", wait=False)
+        waiting = await begun(other.chat().wait())
+        waiting.cancel()
+        await settle()
+        await asyncio.wait([waiting])
+        assert not core_of(other.runtime).journals.tasks
+
+
+@pytest.mark.parametrize("again", [False, True])
+@pytest.mark.parametrize("erase", ["delete", "redact"])
+async def test_a_sender_elsewhere_is_not_given_a_turn_from_after_an_erasure(erase, again):
+    class Drowsy(MemoryStore):
+        async def wait(self, id, after, timeout):
+            if asyncio.current_task() is not eraser:
+                await woken.wait()
+
+    store, woken, eraser = Drowsy(), asyncio.Event(), asyncio.current_task()
+    async with Desk(store) as desk, Desk(store) as other:
+        await desk.chat().send("slow one", wait=False)
+        woken.set()
+        sent = await begun(other.chat().send("two"))
+        await asyncio.sleep(0.05)
+        woken.clear()
+        await asyncio.sleep(0.05)
+        await getattr(desk.chat(), erase)()
+        for text in "abc" * again:
+            await desk.chat().send(text)
+        woken.set()
+        with suppress(NotFound):
+            assert (await sent).status == "cancelled"
+
+
+async def test_a_stream_elsewhere_is_told_of_an_erasure_that_comes_just_after_its_receipt():
+    class Erased(MemoryStore):
+        armed = False
+
+        async def read(self, id, after=0, limit=None, max_bytes=None):
+            if self.armed and limit == 1:
+                self.armed = False
+                await desk.chat().delete()
+            return await super().read(id, after, limit, max_bytes)
+
+    store = Erased()
+    async with Desk(store) as desk, Desk(store) as other:
+        await desk.chat().send("slow one", wait=False)
+        await settle()
+        store.armed = True
+        with pytest.raises(NotFound, match="erased"):
+            await anext(other.chat().stream("two"))
