@@ -21,6 +21,7 @@ class Arrivals(Tree):
 
     def _on_forked(self, event: ev.Forked) -> None:
         self.nonce = event.nonce
+        self.callers.clear()
         renewed = State()
         renewed.nonce = event.nonce
         for place, span in self._pauses.items():
@@ -36,6 +37,8 @@ class Arrivals(Tree):
             self._unpause(place_of(event.answers), "answered", event.by or "user", answer=text)
             return
         self._inbox[event.seq] = text
+        if event.trace:
+            self.callers[event.seq] = event.trace
         if event.spared:
             self._spared.add(event.seq)
         if event.held:
@@ -60,6 +63,8 @@ class Arrivals(Tree):
         if event.woken:
             self.turn.facts["woken"] = True
         elif self._inbox:
+            if caller := self.callers.pop(min(self._inbox), ""):
+                self.callers[event.seq] = caller
             self.turn.content["message"] = self._inbox.pop(min(self._inbox))
         if event.flow is not None:
             self._flows.add("")

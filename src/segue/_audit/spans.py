@@ -78,6 +78,8 @@ class Tree:
         self.closed = closed
         self.roots: list[Span] = []
         self.nonce = self.owner = ""
+        self.callers: dict[int, str] = {}
+        """The `traceparent` of a waiting message, and then of its turn, by their events."""
         self.seq = 0
         self.at = self.clock = 0.0
         self.turn: Span | None = None

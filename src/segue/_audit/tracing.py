@@ -23,26 +23,30 @@ from opentelemetry.trace import (
     SpanKind,
     StatusCode,
     TraceFlags,
+    get_current_span,
     set_span_in_context,
 )
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from .._journal.observers import Follower
 from .._kernel.apply import apply
 from .._kernel.chain import Record
 from .._kernel.codec import decode
 from .._kernel.errors import DefinitionError
-from .._kernel.events import Asked, Event
+from .._kernel.events import Asked, Event, Intercepted, Replied
 from .._kernel.frames import State
+from .._kernel.messages import Message
 from .._stores.protocol import Store
 from .genai import translate
 from .spans import Span
-from .step import messages_for
+from .step import as_sent, messages_for
 from .tracker import Tracker
 
 MAX_CONVERSATIONS = 4096
 MAX_FOLDS = 256
 MAX_QUEUE = 16_384
 FLUSH_SECONDS = 3.0
+_W3C = TraceContextTextMapPropagator()
 _ERRORS = ("failed", "unknown")
 _OUTLAST_A_TURN = {"opened", "redacted", "forked", "received", "began", "cancelled", "ended", "taken", "released"}
 
@@ -65,6 +69,8 @@ class _Reader(Tracker):
     def __init__(self) -> None:
         super().__init__(_ignore)
         self._state = State()
+        self._given: dict[str, list[Message]] = {}
+        """By frame, the requests that are with middleware."""
 
     def feed(self, event: Event) -> None:
         given = messages_for(self._state, event)
@@ -72,7 +78,13 @@ class _Reader(Tracker):
         self._state.ready.clear()
         super().feed(event)
         if isinstance(event, Asked) and not event.summary:
-            self._models[event.frame].content["given"] = given
+            self._given[event.frame] = given
+            if not event.middleware:
+                self._models[event.frame].content["given"] = self._given.pop(event.frame)
+        elif isinstance(event, Intercepted) and event.sends and event.frame in self._given:
+            self._models[event.frame].content["given"] = as_sent(self._given[event.frame], event)
+        elif isinstance(event, Replied):
+            self._given.pop(event.frame, None)
 
 
 class Tracing(Follower):
@@ -129,12 +141,18 @@ class Tracing(Follower):
             if len(self._trackers) > (MAX_FOLDS if self._content else MAX_CONVERSATIONS):
                 del self._trackers[next(iter(self._trackers))]
 
+    def _caller(self) -> str:
+        carrier: dict[str, str] = {}
+        _W3C.inject(carrier)
+        return carrier.get("traceparent", "")
+
     def _send(self, id: str, tracker: Tracker, span: Span) -> None:
         if span.kind == "erased" or span.status == "erased" or span.end is None:
             return
-        trace = _number(16, tracker.nonce, span.trace)
-        context = Context()  # The caller's own span is no parent: a later process could not know it.
+        context, trace = _trace_of(tracker, span)
         name, attributes = translate(span, id, self._content)
+        if tracker.owner:
+            attributes["user.id"] = tracker.owner
         if span.parent is not None:
             sampled = self._provider.sampler.should_sample(context, trace, name).decision is Decision.RECORD_AND_SAMPLE
             parent = SpanContext(trace, _span_id(tracker, span.parent), False, TraceFlags(sampled))
@@ -146,7 +164,7 @@ class Tracing(Follower):
         kind = SpanKind.CLIENT if span.kind == "model" else SpanKind.INTERNAL
         links = []
         if cause := span.cause:
-            links = [Link(SpanContext(_number(16, tracker.nonce, cause.trace), _span_id(tracker, cause), False))]
+            links = [Link(SpanContext(_trace_of(tracker, cause)[1], _span_id(tracker, cause), False))]
         sent = self._tracer.start_span(name, context, kind, attributes, links, start_time=int(span.start * 1e9))
         if failed:
             sent.set_status(StatusCode.ERROR)
@@ -184,6 +202,12 @@ def _caught_up(records: Sequence[Record], content: bool) -> Tracker:
 
 def _number(size: int, *parts: object) -> int:
     return int.from_bytes(sha256(repr(parts).encode()).digest()[:size]) or 1
+
+
+def _trace_of(tracker: Tracker, span: Span) -> tuple[Context, int]:
+    """The sender's span comes from the journal, since the process that ends a turn need not have begun it."""
+    context = _W3C.extract({"traceparent": tracker.callers.get(span.trace, "")}, Context())
+    return context, get_current_span(context).get_span_context().trace_id or _number(16, tracker.nonce, span.trace)
 
 
 def _span_id(tracker: Tracker, span: Span) -> int:

@@ -30,6 +30,13 @@ class Tracker(Arrivals):
         span.facts |= {"summary": event.summary, "tool_choice": "" if event.choice == "auto" else event.choice}
         span.use(model_calls=1)
 
+    def _on_intercepted(self, event: ev.Intercepted) -> None:
+        span = self._calls.get(event.call) if event.call else self._models.get(event.frame)
+        if span is not None and event.what != "passed":
+            span.facts["middleware"] = event.what
+        if span is not None and not event.call:
+            span.use(model_calls=1 if event.again else -1 if event.what == "answered" else 0)
+
     def _answered(self, event: ev.Event, tokens: Tokens) -> Span | None:
         span = self._models.pop(event.frame, None)
         if span is not None:
@@ -61,7 +68,9 @@ class Tracker(Arrivals):
             span.content |= {"hosted": to_builtins(event.hosted), "citations": to_builtins(event.citations)}
 
     def _on_summarized(self, event: ev.Summarized) -> None:
-        self._end(self._answered(event, event.tokens), "done")
+        if span := self._answered(event, event.tokens):
+            span.facts["answered_by"] = event.model
+        self._end(span, "done")
 
     def _on_withheld(self, event: ev.Withheld) -> None:
         self._end(self._models.pop(event.frame, None), "failed", error=event.reason)

@@ -92,12 +92,12 @@ def _send(run: Run, caller: Caller, command: Send, way: Way) -> None:
         way != "letter" or command.key in state.keys or command.on_busy == "reject"
     ):
         check(run.id, state, command, way != "first")
-    if command.key in state.keys:
+    if command.key and command.key in state.keys:
         if way == "first" and state.status == "running":
             run.emit(state.root, ev.Resumed())
         caller.seq = state.keys[command.key][1]
         return
-    event = ev.Received(run.stash(command.content), command.key, command.state, by=command.by)
+    event = ev.Received(run.stash(command.content), command.key, command.state, by=command.by, trace=command.trace)
     if turn is not None and rules.is_open(state):
         crashed = way == "first" and turn.status == "running"
         event.held, event.spared = True, turn.cancel is not None
