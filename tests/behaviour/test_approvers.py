@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from segue import Agent, Context, DefinitionError, Runtime, delegate, handoff, tool
+from segue import Agent, Context, DefinitionError, NotPending, Runtime, delegate, handoff, tool
 from segue.testing import FunctionModel, call, crash_everywhere
 from tests.support.scripts import Play, all_results, last
 
@@ -30,6 +30,19 @@ async def approve_with_an_edit(chat, ran):
 async def test_one_name_counts_once_and_an_edit_starts_the_count_again(chat_with):
     desk, model = bank(ran := [])
     await approve_with_an_edit(await chat_with(desk, model=model), ran)
+
+
+async def test_an_edit_that_lands_just_before_an_approval_is_not_approved_unread(chat_with):
+    desk, model = bank(ran := [])
+    chat = await chat_with(desk, model=model)
+    (pause,) = (await chat.send("Wire it")).pending
+    edit = chat.approve(pause.id, by="ben", arguments={"amount": 500}, seen=pause.arguments)
+    stale = chat.approve(pause.id, by="ana", seen=pause.arguments)
+    await edit
+    with pytest.raises(NotPending, match="edited after you read them"):
+        await stale
+    assert ([each.approved_by for each in (await chat.status()).pending], ran) == ([("ben",)], [])
+    assert (await chat.approve(pause.id, by="ana", seen={"amount": 500})).status == "done" and ran == [500]
 
 
 @pytest.mark.parametrize("how", ["reject", "deadline", "message", "cancel"])

@@ -128,6 +128,16 @@ def test_two_approvers_are_counted_and_an_approval_sets_state():
     assert (second.code, second.json["state"]) == (0, {"trusted": True})
 
 
+def test_an_edit_made_while_the_terminal_asks_is_not_approved_unread():
+    [pause] = run('pay_out {"amount": 900}', "--json").json["pending"]
+    with Terminal("approve", APP, pause["id"], "--by", "dana") as terminal:
+        assert "amount = 900" in terminal.expect("[y/N]")
+        invoke("approve", APP, pause["id"], "--by", "eve", "--set", "amount=9000")
+        terminal.type("y\n")
+        terminal.expect("edited after you read")
+    assert "1 of 2: eve" in invoke("pending").out
+
+
 MESSAGES = [{"role": "user", "content": "Grüße"}, {"role": "assistant", "content": "Hallo"}]
 
 

@@ -288,7 +288,7 @@ class Chat:
         """The decision that the line spells, if it is one."""
         chat = self._chat
         if pause.kind == "approval" and word in ("y", "yes"):
-            return chat.approve(pause.id, by=reviewer(self._by), arguments=arguments)
+            return chat.approve(pause.id, by=reviewer(self._by), arguments=arguments, seen=pause.arguments)
         if pause.kind == "approval" and word.partition(":")[0] in ("n", "no"):
             return chat.reject(pause.id, by=reviewer(self._by), reason=line.partition(":")[2].strip())
         if pause.kind == "in_doubt":

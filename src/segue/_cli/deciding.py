@@ -44,9 +44,11 @@ def approve(
     with with_team(app, model, store) as driver:
         chat, found = driver.wait(_find(driver, pause, id, "approval"))
         edits = [*filter(None, [arguments]), *(changes or ())]
-        found = replace(found, arguments=edited(found.arguments, edits))
-        given, name = keys(state), _review(found, "Approve it", by, yes, is_edited=bool(edits))
-        verb = chat.approve(pause, by=name, arguments=found.arguments if edits else None, state=given)
+        shown = replace(found, arguments=edited(found.arguments, edits))
+        given, name = keys(state), _review(shown, "Approve it", by, yes, is_edited=bool(edits))
+        verb = chat.approve(
+            pause, by=name, arguments=shown.arguments if edits else None, state=given, seen=found.arguments
+        )
         driver.finish(chat, verb, as_json)
 
 

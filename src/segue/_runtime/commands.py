@@ -33,6 +33,8 @@ class Decide(Struct, tag=True):
     json: bool = False
     state: Data | None = None
     key: str = ""
+    seen: Data | None = None
+    """The arguments that the approver read."""
 
 
 class Resume(Struct, tag=True):

@@ -173,9 +173,18 @@ class Conversation(Generic[Out]):
         return Stream(self._core, self._address, self._send(content, state, key, by, on_busy))
 
     async def approve(
-        self, id: str, *, by: str, arguments: Mapping[str, Any] | None = None, state: Mapping[str, Any] | None = None
+        self,
+        id: str,
+        *,
+        by: str,
+        arguments: Mapping[str, Any] | None = None,
+        state: Mapping[str, Any] | None = None,
+        seen: Mapping[str, Any] | None = None,
     ) -> Turn[Out]:
-        """Approve a call, and run on. `arguments` replaces all of the call's, and `state` sets keys of the state."""
+        """Approve a call, and run on. `arguments` replaces all of the call's, and `state` sets keys of the state.
+
+        With `seen`, the arguments that were read, it raises `NotPending` if another approver has edited them.
+        """
         edited = None if arguments is None else checked_data(arguments, "arguments")
         return await self._do(
             Decide(
@@ -184,6 +193,7 @@ class Conversation(Generic[Out]):
                 checked_name(by, "by"),
                 edited,
                 state=None if state is None else checked_data(state, "state"),
+                seen=None if seen is None else checked_data(seen, "seen"),
             )
         )
 

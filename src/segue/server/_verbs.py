@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from .._kernel.budget import Budget
-from .._kernel.errors import NotPending
 from .._runtime.conversation import Conversation
 from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
@@ -79,9 +78,7 @@ async def approve(desk: TheDesk, id: Id, pause: str, given: body.Approval | None
     desk.require_keys(given.state)
     if given.arguments is not None:
         desk.require_unconfined("Editing a call")  # A refusal would quote the app's guards.
-    if given.seen is not None and given.seen != (await desk.pause(id, pause, "approve")).arguments:
-        raise NotPending("the arguments were edited after you read them, so nothing was approved. Read them again.")
-    return await _decide(desk, id, pause, "approve", wait, arguments=given.arguments, state=given.state)
+    return await _decide(desk, id, pause, "approve", wait, arguments=given.arguments, state=given.state, seen=given.seen)
 
 
 @router.post("/{id}/pauses/{pause}/reject", **TURN)

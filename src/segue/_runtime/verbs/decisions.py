@@ -61,6 +61,8 @@ def _open(run: Run, command: Decide) -> tuple[Call, Pause]:
     kind = call.pause.kind
     if kind not in _SETTLES.get(command.verdict, ("in_doubt",)):
         raise InvalidInput(f"pause {command.pause!r} is of the kind {kind!r}. Use {_VERBS[kind]} for it.")
+    if command.seen is not None and command.seen != call.pause.arguments:
+        raise NotPending("the arguments were edited after you read them, so nothing was approved. Read them again.")
     return call, call.pause
 
 
