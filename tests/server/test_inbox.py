@@ -40,6 +40,19 @@ async def test_a_pause_tells_what_closed_it_to_those_who_may_read_it_until_it_is
     assert (await ana.get(pause)).status == 404
 
 
+async def test_a_takeover_is_named_as_what_closed_the_users_pause_but_not_a_reviewers(anyone):
+    ana, olga, root = map(anyone.as_, ("ana", "olga", "root"))
+    chat, pause = await ana.paused(REFUND)
+    await olga.post(f"{chat}/take")
+    await root.post(f"{chat}/cancel")
+    closed = (await ana.get(pause)).ok["closed"]
+    assert (closed["kind"], closed["by"]) == ("taken", "olga")
+    chat, pause = await ana.paused("freeze")
+    await olga.post(f"{chat}/take")
+    await root.post(f"{chat}/cancel")
+    assert (await ana.get(pause)).ok["closed"]["kind"] == "cancelled"
+
+
 async def test_a_forks_doubt_has_the_key_that_the_original_ran_under_and_only_reviewers_see_it(anyone):
     ana, dana = anyone.as_("ana"), anyone.as_("dana")
     chat, pause = await ana.paused("wire")

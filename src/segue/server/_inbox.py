@@ -21,7 +21,7 @@ from ._waiting import Waiting, every
 router = APIRouter(tags=["reading"])
 _TOLD = {
     "opened", "redacted", "forked", "began", "started", "settled", "paused", "decided", "endorsed", "received",
-    "cancelled",
+    "cancelled", "taken",
 }  # fmt: skip
 
 
@@ -101,6 +101,7 @@ class _Story:
         self.closed: ev.Event | None = None
         self.endorsed: list[ev.Event] = []
         self._seq, self._nonce = pause.rpartition("-")[2], ""
+        self._is_users = False
         self._starts: dict[str, tuple[float, str]] = {}
         self._results: dict[str, ev.Event] = {}
 
@@ -113,7 +114,10 @@ class _Story:
         if isinstance(event, ev.Paused | ev.Settled) and str(event.seq) == self._seq:
             self.call, self.evidence = event.call, self._results.get(event.frame)
             self.began, self.key = self._starts.get(event.call, (None, ""))
+            self._is_users = isinstance(event, ev.Paused) and not (event.pause.hold or event.pause.task)
             return
+        if isinstance(event, ev.Settled) and event.call == self.call:  # Nothing later can have closed it.
+            self.closed = self.closed or event
         match event:
             case ev.Opened() | ev.Forked():
                 self._nonce = event.nonce
@@ -130,4 +134,6 @@ class _Story:
             case ev.Received() if self.pause in (event.answers, *event.withdraws):
                 self.closed = event
             case ev.Cancelled() if self.call and self.closed is None:
+                self.closed = event
+            case ev.Taken() if self._is_users and self.closed is None:
                 self.closed = event
