@@ -78,7 +78,9 @@ async def approve(desk: TheDesk, id: Id, pause: str, given: body.Approval | None
     desk.require_keys(given.state)
     if given.arguments is not None:
         desk.require_unconfined("Editing a call")  # A refusal would quote the app's guards.
-    return await _decide(desk, id, pause, "approve", wait, arguments=given.arguments, state=given.state, seen=given.seen)
+    return await _decide(
+        desk, id, pause, "approve", wait, arguments=given.arguments, state=given.state, seen=given.seen
+    )
 
 
 @router.post("/{id}/pauses/{pause}/reject", **TURN)

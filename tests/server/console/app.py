@@ -65,6 +65,9 @@ async def reply(request):
     if last.role == "user" and last.text == "drone":
         request.on_text("Once upon a time")
         await asyncio.Event().wait()
+    if last.role == "user" and last.text.startswith("ponder "):
+        request.on_text("Monday, I think")
+        return await shop.linger.fn(last.text.removeprefix("ponder "))
     if last.role == "user" and last.text.startswith("say "):
         return last.text.removeprefix("say ")
     if last.tool == "report" and (after := request.messages[-3].text.partition("then refund ")[2]):

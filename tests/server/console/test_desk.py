@@ -1,7 +1,9 @@
 """Operators, the plain chat, and all that reaches a conversation besides its user's turns."""
 
 import json
+import re
 import signal
+from urllib.parse import quote
 
 from playwright.sync_api import expect
 
@@ -126,3 +128,29 @@ def test_steering_notices_timers_and_tasks_show_in_each_pane_and_a_task_is_cance
     expect(page.locator(".names div")).to_have_text(["User", "desk", "scout#audit", "Notices"])
     expect(page.locator(".shapes .mark.timer text")).to_have_text(["set", "set", "fired", "dropped"])
     expect(page.locator(".shapes .mark.steer")).to_have_count(1)
+
+
+def test_the_desk_tells_a_fork_from_its_original(api, visit):
+    id = api.start(refer("angry"))
+    api.ask(f"conversations/{id}/fork", {})
+    page = visit("dana.operate", "/desk")
+    expect(page.locator(".card")).to_have_count(2)
+    expect(page.locator(".card").get_by_role("link", name="Fork")).to_have_attribute("href", f"#/c/{quote(id, '')}")
+
+
+def test_imported_history_has_its_date_and_a_reply_that_steering_set_aside_stays(api, visit, tmp_path):
+    id = api.start(token="root.admin")
+    api.ask(f"conversations/{id}/load", {"messages": [{"role": "assistant", "content": "Hello", "at": 1_690_000_000}]})
+    page = visit("root.admin", f"/c/{id}")
+    expect(answer(page).locator("header")).to_contain_text(re.compile("2023.*imported"))
+    say(page, "hi")
+    expect(answer(page)).to_contain_text("heard hi")
+    say(page, f"ponder {tmp_path / 'go'}")
+    expect(page.get_by_text("Monday, I think")).to_be_visible()
+    box(page).fill("say Tuesday")
+    press(page, "Steer")
+    expect(page.get_by_text("It steers the running turn.")).to_be_visible()
+    (tmp_path / "go").touch()
+    expect(answer(page)).to_contain_text("Tuesday")
+    expect(page.locator(".message.agent", has_text="Monday, I think")).to_contain_text("set aside, and not stored")
+    expect(page.locator(".shapes .mark.aside")).to_have_count(1)

@@ -19,12 +19,13 @@ const STATES = { open: "dot", running: "dot", paused: "pause", done: "check", er
 const MOVES = { handoff: "handed off to", detour: "detoured to", return: "returned to" };
 /** What a confined caller is told of a turn that stands still, in place of its reason. */
 const STANDSTILLS = { failed: "Something went wrong. You can try again.", paused: "This is waiting for a review." };
+const when = (at) => (new Date(at * 1000).toDateString() === new Date().toDateString() ? clock(at) : moment(at));
 const name = (agent) => h("bdi", {}, visible(agent));
 
 /** Words under a heading. `shown` draws their text. */
 function message(spec, heading, shown, item, { session, select }) {
   const text = textOf(item.content);
-  const time = button(".time", clock(item.at), () => select(item.seq), { title: `${moment(item.at)}. Inspect this step`, tabindex: -1 });
+  const time = button(".time", when(item.at), () => select(item.seq), { title: `${moment(item.at)}. Inspect this step`, tabindex: -1 });
   return h(
     `article.message${spec}`,
     { class: item.tone },

@@ -9,7 +9,8 @@ const PAGE = 50;
 const MOST = 200;
 
 const source = (row) =>
-  h("p.source", {}, h("a", { href: linkTo(row.id), dir: "auto" }, visible(row.title || row.id)), h("span.muted", {}, visible(row.owner)));
+  h("p.source", {}, h("a", { href: linkTo(row.id), dir: "auto" }, visible(row.title || row.id)),
+    h("span.muted", {}, row.source && [h("a.tag", { href: linkTo(row.source), title: "Open the original" }, "Fork"), " "], visible(row.owner)));
 
 /** An entry that has stopped waiting keeps its place and its height, so that the next one does not slide under a click. */
 function entry(row, me) {
