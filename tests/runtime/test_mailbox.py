@@ -70,7 +70,7 @@ class Desk:
 
     def __init__(self, store, **options):
         self.go, self.job_ends = asyncio.Event(), asyncio.Event()
-        worker = Agent("worker", description="Works", model=FunctionModel(self.work))
+        worker = Agent("worker", description="Works", model=FunctionModel(self.work), tools=[self.whose])
         desk = Agent("desk", tools=[self.whose, delegate(worker, background=True)])
         self.runtime = Runtime(desk, model=FunctionModel(self.reply), store=store, **options)
 
@@ -84,7 +84,8 @@ class Desk:
 
     async def work(self, request):
         await self.job_ends.wait()
-        return "worked"
+        last = request.messages[-1]
+        return last.text if last.role == "tool" else call("whose", text="the job")
 
     async def reply(self, request):
         last = request.messages[-1]
@@ -137,6 +138,16 @@ async def test_a_message_beside_a_task_does_not_get_the_deps_of_the_one_before()
     async with Desk(Slow(), deps="anybody") as desk:
         await desk.chat("ana").send("job")
         assert (await desk.chat().send("two")).text == "two for anybody"
+
+
+@pytest.mark.parametrize("later", [None, "bo"])
+async def test_a_task_keeps_the_deps_of_the_turn_that_asked_for_it(later):
+    async with Desk(Slow()) as desk:
+        await desk.chat("ana").send("job")
+        for text in ("two", "three"):
+            assert (await desk.chat(later).send(text)).text == f"{text} for {later}"
+        desk.job_ends.set()
+        assert "the job for ana" in (await desk.chat(later).wait()).text
 
 
 async def test_a_verb_that_only_waits_does_not_keep_a_message_from_being_cancelled():

@@ -23,10 +23,11 @@ HELD_EMITS: ContextVar[list[Callable[[], None]] | None] = ContextVar("held_emits
 class Surroundings(Protocol):
     id: str
     state: State
-    deps: Any
 
     @property
     def announce(self) -> Callable[[Node, str, Any], None]: ...
+
+    def deps_of(self, node: Node) -> Any: ...
 
     def model_of(self, agent: str) -> str: ...
 
@@ -75,7 +76,7 @@ class Context(Generic[Deps]):
     @property
     def deps(self) -> Deps:
         """Your own objects for this conversation. They are never stored."""
-        deps: Deps = self._around.deps
+        deps: Deps = self._around.deps_of(self._node)
         return deps
 
     @property

@@ -25,6 +25,9 @@ class _Bench:
     def payload_of(self, node: object) -> None:
         return None
 
+    def deps_of(self, node: Node) -> Any:
+        return self.deps
+
     def model_of(self, agent: str) -> str:
         return "scripted"
 

@@ -98,7 +98,7 @@ class FlowContext(Generic[Deps]):
     @property
     def deps(self) -> Deps:
         """Your own objects for this conversation. They are never stored."""
-        deps: Deps = self._scene.deps
+        deps: Deps = self._scene.deps_of(self._frame)
         return deps
 
     @property

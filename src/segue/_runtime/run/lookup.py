@@ -32,6 +32,8 @@ class Lookup:
     """For one conversation. It is also what a `Context` knows of its surroundings."""
 
     deps: Any = None
+    _task_deps: Mapping[Call, Any] = {}
+    """For each background task that has outlasted the verb that set it going, that verb's deps."""
     _chosen: Mapping[str, str] = {}
     """By agent, the latest model that a function chose."""
 
@@ -48,6 +50,19 @@ class Lookup:
         context.tool, context._arguments = node.name, node.arguments
         context.key = f"{self.state.nonce}-{node.id}"
         return context
+
+    def change_deps(self, deps: Any) -> None:
+        """Another verb's turn begins. The tasks that are under way keep the deps that they have."""
+        self._task_deps = {call: self.deps_of(call) for call in self.state.root.working.values()}
+        self.deps = deps
+
+    def deps_of(self, node: Node) -> Any:
+        call = node.call if isinstance(node, Frame) else node
+        while self._task_deps and call is not None:
+            if call in self._task_deps:
+                return self._task_deps[call]
+            call = call.rescues or call.frame.call
+        return self.deps
 
     def model_of(self, agent: str) -> str:
         member, default = self.team.members.get(agent), self.team.model
@@ -75,7 +90,7 @@ class Lookup:
 
     def late(self, call: Call) -> Callable[[Settled], None]:
         """For what this attempt returns after its caller has stopped waiting. An erasure changes the nonce."""
-        address, late = Address(self.id, self.deps), partial(LateResult, self.state.nonce, call.attempts)
+        address, late = Address(self.id, self.deps_of(call)), partial(LateResult, self.state.nonce, call.attempts)
         return lambda result: self.core.record_late(address, late(result))
 
     def replay(self, frame: Frame) -> Replay:

@@ -99,7 +99,7 @@ class Desk:
         try:
             if not future.done():
                 if caller.address.deps is not None and state.status != "running":
-                    self.run.lookup.deps = caller.address.deps
+                    self.run.lookup.change_deps(caller.address.deps)
                 await self._admit(caller, "live")
                 caller.reply = future
                 self.waiters.append(caller)

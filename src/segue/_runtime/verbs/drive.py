@@ -288,7 +288,7 @@ class Driver(Desk):
         """Lead for a verb that has been handed the lead, because its message is next."""
         try:
             self._context = contextvars.copy_context()
-            self.run.lookup.deps = await self.run.setup.deps_for(caller.address, self.state)
+            self.run.lookup.change_deps(await self.run.setup.deps_for(caller.address, self.state))
             self._stream(caller, self.state.seq)
         except BaseException:
             self.give_back(caller)

@@ -22,7 +22,7 @@ async def route(run: Run, frame: Frame, member: Member, offer: Offer) -> None:
     assert router is not None
     by = getattr(router, "__name__", type(router).__name__)
     text = frame.request.text
-    routing = Routing(text, member.profile, offer.moves, frame.history[:], Draft(frame.data), run.lookup.deps)
+    routing = Routing(text, member.profile, offer.moves, frame.history[:], Draft(frame.data), run.lookup.deps_of(frame))
     answer = await run.callback(router, routing) if offer.moves else None
     chosen = answer if isinstance(answer, Route) else Route(_name(answer, member))
     event = ev.Routed(
