@@ -131,7 +131,7 @@ class Conversation(Generic[Out]):
         return await self._do(Take(checked_name(by, "by"), bool(force)))
 
     async def say(self, content: Sendable, *, by: str, key: str | None = None) -> Turn[Out]:
-        """Speak to the user, as the operator `by` who has taken the conversation. A repeated `key` adds nothing."""
+        """Say `content` to the user, as the operator `by` who has the conversation. A repeated `key` adds nothing."""
         return await self._do(Say(checked_content(content), checked_name(by, "by"), _optional(key, "key")))
 
     async def release(self, *, by: str, note: str | None = None, to: "str | Agent | None" = None) -> Turn[Out]:
@@ -169,7 +169,15 @@ class Conversation(Generic[Out]):
         by: str | None = None,
         on_busy: OnBusy | None = None,
     ) -> "Stream[Out]":
-        """Send a message as `send` does, and yield its events as they happen. The turn goes on if you stop reading."""
+        """Send a message as `send` does, and yield its events as they happen. The turn goes on if you stop reading.
+
+        Args:
+            content: Text, or a list of text, images and files.
+            state: Keys to set in the conversation's state.
+            key: Makes the message safe to send again.
+            by: The sender's name, for the record.
+            on_busy: What to do if a turn is running. The default is the runtime's.
+        """
         return Stream(self._core, self._address, self._send(content, state, key, by, on_busy))
 
     async def approve(
@@ -181,9 +189,15 @@ class Conversation(Generic[Out]):
         state: Mapping[str, Any] | None = None,
         seen: Mapping[str, Any] | None = None,
     ) -> Turn[Out]:
-        """Approve a call, and run on. `arguments` replaces all of the call's, and `state` sets keys of the state.
+        """Approve a call, and run on.
 
         With `seen`, the arguments that were read, it raises `NotPending` if another approver has edited them.
+
+        Args:
+            id: The pause's id, from `turn.pending`.
+            by: Who decides, for the record.
+            arguments: Replaces all of the call's arguments.
+            state: Keys to set in the state.
         """
         edited = None if arguments is None else checked_data(arguments, "arguments")
         return await self._do(
@@ -198,16 +212,35 @@ class Conversation(Generic[Out]):
         )
 
     async def reject(self, id: str, *, by: str, reason: str | None = None) -> Turn[Out]:
-        """Refuse a call, and run on. The model is told who refused, and why."""
+        """Refuse a call, and run on.
+
+        Args:
+            id: The pause's id, from `turn.pending`.
+            by: Who refuses. The model is told.
+            reason: Why, for the model to read.
+        """
         content = checked_content(reason, "the reason") if reason and str(reason).strip() else ""
         return await self._do(Decide(_pause(id), "rejected", checked_name(by, "by"), None, content))
 
     async def answer(self, id: str, value: Any, *, by: str) -> Turn[Out]:
-        """Answer a question, or give an external call its result, with text or any JSON value, and run on."""
+        """Answer a question, or give an external call its result, and run on.
+
+        Args:
+            id: The pause's id, from `turn.pending`.
+            value: Text, or any JSON value.
+            by: Who answers, for the record.
+        """
         return await self._do(Decide(_pause(id), "answered", checked_name(by, "by"), None, *_value(value)))
 
     async def resolve(self, id: str, outcome: Settlement, *, by: str, result: Any = None) -> Turn[Out]:
-        """Say what became of a call that is in doubt, and run on. With `happened`, `result` is what the model gets."""
+        """Say what became of a call that is in doubt, and run on.
+
+        Args:
+            id: The pause's id, from `turn.pending`.
+            outcome: `happened`, `did_not_happen` or `run_again`.
+            by: Who decides, for the record.
+            result: With `happened`, what the model gets.
+        """
         if outcome not in SETTLEMENTS:
             raise InvalidInput(f"the outcome {outcome!r} is not one of {', '.join(SETTLEMENTS)}.")
         if result is not None and outcome != "happened":
@@ -246,7 +279,7 @@ class Conversation(Generic[Out]):
         return await self._core.status(self.id)
 
     async def events(self, *, after: int | None = 0, limit: int | None = None) -> list[AnyEvent]:
-        """The journal's events whose `seq` is above `after`."""
+        """The journal's events whose `seq` is above `after`, and at most `limit` of them."""
         records = await self._core.journals.records(
             self.id, _count(after or 0, "after"), limit and _count(limit, "limit")
         )
@@ -264,14 +297,19 @@ class Conversation(Generic[Out]):
                     yield event_of(item, self.id)
 
     async def fork(self, *, at: int | None = None, id: str | None = None) -> "Conversation[Out]":
-        """A new conversation that shares this one's events up to the `seq` given, or all of them."""
+        """A new conversation that shares this one's events.
+
+        Args:
+            at: The `seq` of the last event to share. The default is the latest.
+            id: The new conversation's id. The default is a random one.
+        """
         address = Address(new_id() if id is None else checked_name(id, "a conversation's id"), self._address.deps)
         async with copying.alone(self._core.journals, address.id) as hold:
             await copying.fork(self._core, hold, self.id, at.seq if isinstance(at, Event) else at)
         return Conversation(self._core, address)
 
     async def redact(self, *, by: str | None = None) -> None:
-        """Erase all content, and keep a record of who did what and when, which still verifies."""
+        """Erase all content, and keep a record of who did what and when, which still verifies. `by` says who erased."""
         name = _optional(by, "by")
         async with copying.alone(self._core.journals, self.id, by_force=True) as hold:
             await copying.redact(hold, name)
