@@ -210,3 +210,13 @@ def test_a_doubt_that_a_cancel_left_is_settled_in_the_chat(api, visit):
     press(page, "It did not happen")
     expect(page.locator(".settled")).to_contain_text("dana ruled out the effect of pay")
     assert api.pending(id) == []
+
+
+def test_a_refusal_comes_into_view_when_its_button_is_at_the_foot_of_the_window(api, visit):
+    api.start(refund(5))
+    page = visit("dana.review", "/inbox", viewport={"width": 900, "height": 300})
+    press(page, "Edit…")
+    page.get_by_label("Arguments").fill('{"amount": "many"}')
+    page.get_by_role("button", name="Approve as edited").evaluate("button => button.scrollIntoView({block: 'end'})")
+    page.get_by_label("Arguments").press("Control+Enter")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=0.9)

@@ -134,7 +134,11 @@ export class PauseCard {
         this.#lost = true;
       }
       if (!this.closed) this.read();
-    }).then(() => this.#draw());
+    }).then(() => {
+      this.#draw();
+      // A refusal stands below the buttons, which may be the last thing on the screen.
+      if (this.isOpen) this.#parts.trouble.firstElementChild?.scrollIntoView({ block: "nearest" });
+    });
   }
 
   /** It keeps its height, so that the next card stays where it is. */
