@@ -113,7 +113,6 @@ class Runtime(Generic[Out]):
         trust = Trust((key.encode() if isinstance(key, str) else key) or None, keyed_only)
         self._core = Core(setup, Journals(open_store(store), trust, frozen(observers)), engine or Local(), options)
         self._core.engine.check(self._core.store)
-        self._team, self._store = team, self._core.store
 
     async def __aenter__(self) -> Self:
         self._core.journals.closed = False
