@@ -25,9 +25,10 @@ from .worker import results
 SETUPS = {
     "openai-agents:plain": "OpenAI Agents SDK: handoffs",
     "openai-agents:filtered": "OpenAI Agents SDK: handoffs, `remove_all_tools`",
-    "openai-agents:prompted": "OpenAI Agents SDK: the same, with its recommended prompt",
+    "openai-agents:prompted": "OpenAI Agents SDK: handoffs, `remove_all_tools`, its recommended prompt",
     "openai-agents:tools": "OpenAI Agents SDK: agents as tools",
     "langgraph:swarm": "LangGraph: swarm",
+    "langgraph:filtered": "LangGraph: swarm, with handoffs left out of the history",
     "langgraph:tools": "LangGraph: subagents as tools",
     "segue:swarm": "segue: handoff",
     "segue:desk": "segue: detour",

@@ -67,8 +67,8 @@ class Request:
 
 
 def fits(exchange: Exchange, tool: str, city: str) -> bool:
-    """ "Phoenix, AZ" is as good as the corpus's "Phoenix"."""
-    return tool == TOOLS[exchange.topic] and city.casefold().startswith(exchange.city.casefold())
+    """The city may be named more fully than in the corpus, as "Phoenix, AZ" or "New Delhi"."""
+    return tool == TOOLS[exchange.topic] and exchange.city.casefold() in city.casefold()
 
 
 def requests(data: Path, split: str) -> list[Request]:
