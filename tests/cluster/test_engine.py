@@ -128,10 +128,10 @@ async def test_a_long_conversation_keeps_its_order_and_continues_as_new(cluster)
     """SEGUE_TEST_TURNS=2000 runs the long form."""
     count = int(os.environ.get("SEGUE_TEST_TURNS", "110"))
     chat = (await cluster.worker(desk, script=lambda request: request.messages[-1].text)).conversation("long")
-    texts = [str(number) for number in range(count)]
-    for start in range(0, count, 55):
-        turns = await asyncio.gather(*map(chat.send, texts[start : start + 55]))
-        assert [turn.text for turn in turns] == texts[start : start + 55]
+    texts = [str(number) for number in range(30 + count)]
+    assert [turn.text for turn in await asyncio.gather(*map(chat.send, texts[:30]))] == texts[:30]
+    for text in texts[30:]:  # Messages that come together share one activity, and would not fill a workflow.
+        assert (await chat.send(text)).text == text
     assert [event.text for event in await kinds(chat, "received")] == texts
     events = (await (await cluster.workflow("long")).fetch_history()).events
     assert events[0].workflow_execution_started_event_attributes.continued_execution_run_id
