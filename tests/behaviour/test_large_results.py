@@ -4,6 +4,7 @@ import pytest
 
 from segue import Agent, Compaction, DefinitionError, Runtime, delegate, guards, views
 from segue._audit.step import step_at
+from segue._runtime.runtime import core_of
 from segue.testing import call
 from tests.support.scripts import Gate, Play, last, results, tools
 
@@ -36,7 +37,7 @@ async def test_a_long_result_is_read_in_pages_and_searched_also_after_a_restart(
     assert f"[At offset {LOG.index('Disk')}:]" in found and "offset must be" in beyond
     events = await runtime.conversation("c").events()
     assert next(event.text for event in events if event.kind == "settled") == LOG
-    step = await step_at(runtime._store, "c", [event.seq for event in events if event.kind == "asked"][-1])
+    step = await step_at(core_of(runtime).store, "c", [event.seq for event in events if event.kind == "asked"][-1])
     assert results(step.given) == results(model.requests[-1])
 
 

@@ -19,6 +19,7 @@ from segue import (
     tool,
 )
 from segue._audit.step import step_at
+from segue._runtime.runtime import core_of
 from segue.guards import Block, Rewrite
 from segue.models import Reply
 from segue.testing import call, crash_everywhere
@@ -48,7 +49,7 @@ def look(pin: str = "") -> dict:
 
 async def given(runtime, chat):
     asked = [event.seq for event in await chat.events() if event.kind == "asked"]
-    return [(await step_at(runtime._store, chat.id, seq)).given for seq in asked]
+    return [(await step_at(core_of(runtime).store, chat.id, seq)).given for seq in asked]
 
 
 async def test_it_runs_outermost_first_at_every_depth_and_after_approval(chat_with):
