@@ -23,6 +23,8 @@ from segue._kernel.masking import masked
         ("{'Ocp-Apim-Subscription-Key': 'S3C'}", "{'Ocp-Apim-Subscription-Key': '***'}"),
         ("AccountName=a;AccountKey=S3C==;Suffix=b", "AccountName=a;AccountKey=***;Suffix=b"),
         ("aws_secret_access_key='S3C'", "aws_secret_access_key='***'"),
+        ("bad key sk-proj-S3CS3CS3CS3CS3C, task-runner", "bad key sk-***, task-runner"),
+        ("token=S3CS3CS3C after token=comma", "token=*** after token=comma"),
     ],
 )
 def test_credentials_are_masked_and_the_rest_is_kept(text, shown):

@@ -22,6 +22,9 @@ _PATTERNS = (
     # The same as they are written on the wire, or in a connection string.
     rf"({_HEADER}(?:: ?+|=))(?!b?\\?['\"])[^\r\n]++",
     rf"({_SECRET}=|[\w]-(?:api-key|token): ?+|api[-_]?key: ?+)(?!b?\\?['\"])[^\s&;'\"]++",
+    # A vendor's key by itself, and a token that is too long and too mixed to be a word of a parser's.
+    r"(\b(?-i:sk-|AIza|gsk_|ghp_|xox[bp]-))[\w-]{16,}+",
+    r"(\btoken=)(?=[^\s&;'\"]{0,256}\d)[^\s&;'\"]{8,}+",
     # A header's value by itself. To spare prose, it must look like no word.
     r"(\b(?-i:Bearer|Basic) )(?-i:(?![A-Z]?[a-z]{1,15}(?![\w~+/=-])))[\w.~+/=-]{6,}+",
 )
