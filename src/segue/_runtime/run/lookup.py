@@ -53,8 +53,9 @@ class Lookup:
 
     def change_deps(self, deps: Any) -> None:
         """Another verb's turn begins. The tasks that are under way keep the deps that they have."""
-        self._task_deps = {call: self.deps_of(call) for call in self.state.root.working.values()}
-        self.deps = deps
+        if deps is not self.deps:
+            self._task_deps = {call: self.deps_of(call) for call in self.state.root.working.values()}
+            self.deps = deps
 
     def deps_of(self, node: Node) -> Any:
         call = node.call if isinstance(node, Frame) else node

@@ -10,6 +10,8 @@ because the caller must get its own task back when the turn ends.
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -20,6 +22,7 @@ from ..._kernel.errors import StoreError
 from ..._kernel.frames import Node, State
 from ..._kernel.rules import must_stop
 
+IS_APART = attrgetter("apart")
 Steps = Mapping[Step, Callable[[Any, Any], Coroutine[Any, Any, bool | None]]]
 """A step gives True if its node has nothing more to do until an event touches it."""
 
@@ -136,9 +139,10 @@ class Loop:
             if not self.busy or self.state.extended or self.state.ready:
                 self.wake()
 
-    def cut_short(self) -> None:
+    def cut_short(self, tasks: bool = True) -> None:
         """After an event that closes part of the tree: cut off the steps there that must not go on."""
-        for node, worker in self.busy.items():
+        for node in self.busy if tasks else filterfalse(IS_APART, self.busy):
+            worker = self.busy[node]
             if worker.task is None or must_stop(node, worker.step):
                 self._cut(worker)
 

@@ -63,6 +63,7 @@ class Desk:
         hold, run = self.hold, self.run
         try:
             while self._has_mail():
+                touches_tasks = True
                 if hold.evicted:
                     self._evicting = True
                     await admit(run, Caller(Address(hold.id), Cancel()), "live")
@@ -70,8 +71,9 @@ class Desk:
                 elif hold.letters:
                     await self.open_letters()
                 else:
+                    touches_tasks = not isinstance(hold.mail[0][0].command, Send | Post)
                     await self._take_in(*hold.mail[0])
-                await self._act()
+                await self._act(touches_tasks)
         except Halt:
             pass
         except Exception as error:
@@ -85,9 +87,9 @@ class Desk:
         if not self.run.stopping:
             self.run.decide = decide_cancelled
 
-    async def _act(self) -> None:
+    async def _act(self, touches_tasks: bool) -> None:
         run = self.run
-        run.cut_short()
+        run.cut_short(touches_tasks)
         self.state.ready.update(dict.fromkeys(self.state.root.walk(tasks=False)))
         run.take()  # The leader begins turns, but it may be busy with one step while this makes others ready.
         run.wake()

@@ -8,7 +8,6 @@ that waits for the conversation to come to rest has no turn of its own, and step
 
 import asyncio
 import contextvars
-from operator import attrgetter
 
 from ... import _clock
 from ..._journal.journals import Visit
@@ -16,13 +15,12 @@ from ..._kernel import rules
 from ..._kernel.errors import DefinitionError, SegueError, describe
 from ..commands import Await, LateResult, Resume
 from ..core import Caller
-from ..run.loop import Halt
+from ..run.loop import IS_APART, Halt
 from .admit import admit, begin, expire
 from .desk import OPENERS, Desk, log
 from .fit import bridge, check_fit
 from .letters import check_not_erased
 
-_IS_APART = attrgetter("apart")
 _LONGEST_SLEEP = 1.0
 """While something is due later. The wall clock can jump, and the event loop's does not."""
 
@@ -148,7 +146,7 @@ class Driver(Desk):
             self.ring()
 
     def _turn_is_busy(self) -> bool:
-        return not all(map(_IS_APART, self.run.busy))
+        return not all(map(IS_APART, self.run.busy))
 
     async def _move_turn(self, own: Caller | None) -> bool:
         """Go on with the turn, pause it, or begin the next. True if it moved."""
