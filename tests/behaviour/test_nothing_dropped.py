@@ -144,9 +144,9 @@ async def test_the_owners_metadata_is_stored_again_after_a_redaction(tmp_path):
         assert [(each.owner, each.metadata) for each in (*seen[-2:], row)] == [("ana", expected)] * 3
 
 
+# Not through Temporal, whose worker goes on when the caller of its verb is cancelled.
+@pytest.mark.parametrize("backend", ["memory", "sqlite", "postgres"])
 async def test_an_idempotent_tool_that_never_ends_is_left_to_a_reviewer_after_three_starts(chat_with, backend):
-    if backend == "temporal":
-        pytest.skip("a worker goes on when the caller of its verb is cancelled")
     starts = []
 
     @tool(idempotent=True)

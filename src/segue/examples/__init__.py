@@ -1,3 +1,3 @@
 """Teams to run and to learn from. Each has `app`, suggested `OPENINGS` and a `SAMPLE` customer's messages."""
 
-NAMES = ("travel", "support", "research", "aml")
+NAMES = ("travel", "support", "aml", "research")
