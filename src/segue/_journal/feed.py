@@ -14,7 +14,7 @@ from .._stores.protocol import Store
 from .session import read_checked
 
 BACKLOG = 4096
-PAGE, PAGE_BYTES = 256, 2**20
+PAGE, PAGE_BYTES = 256, 2**18
 """What one reader may hold of the store, or of what was pushed, at a time. A page always has one record."""
 POLL_SECONDS = 5.0
 Batch = Sequence[Record | Delta]

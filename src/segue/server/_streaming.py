@@ -1,8 +1,9 @@
 """Server-sent events. A stream holds no queue of its own: a slow reader falls behind, and reads from the store."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing, suppress
+from itertools import groupby
 from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
@@ -29,7 +30,7 @@ WATCH_SECONDS = 600
 _RECHECK_SECONDS = 0.05
 _LINGER_SECONDS, _MOST_LINGER_SECONDS = 0.002, 0.25
 """How long a watcher waits between two writes, for each other watcher of its conversation, and at most."""
-_SHARED_BYTES = 8 * 2**20
+_SHARED_BYTES, _SMALL_BYTES = 8 * 2**20, 2**14
 _FAIR_SHARE = 4
 """Frames in a row. The server hears of a lost client only between two runs, and asyncio warns of a sixth write."""
 _SPOKEN = (ev.Received, ev.Decided, ev.Said, ev.Imported, ev.Paused, ev.Replied, ev.Ended)
@@ -125,7 +126,7 @@ async def watching(desk: Desk, id: str, after: int) -> Frames:
                     await desk.find(id)
                     checked = monotonic()
                 frames = await _confined(desk, id, lines, batch) if desk.caller.confined else map(audience.frame, batch)
-                if chunk := b"".join(frames):
+                for chunk in _joined(frames):
                     yield chunk
                 if len(batch) < PAGE:  # A write costs more than its events, so a crowd gets them in fewer writes.
                     await asyncio.sleep(min((audience.size - 1) * _LINGER_SECONDS, _MOST_LINGER_SECONDS))
@@ -135,6 +136,13 @@ async def watching(desk: Desk, id: str, after: int) -> Frames:
         yield _frame(explained(error)[1], "fault")
     finally:
         audience.size -= 1
+
+
+def _joined(frames: Iterable[bytes]) -> Iterator[bytes]:
+    """Small frames go out together. A large one goes as it is, since a stalled watcher holds any copy of it."""
+    for is_small, run in groupby(frames, key=lambda frame: len(frame) < _SMALL_BYTES):
+        alike = list(run)
+        yield from filter(None, [b"".join(alike)] if is_small else alike)
 
 
 async def _confined(desk: Desk, id: str, lines: Transcriber, batch: Batch) -> list[bytes]:
