@@ -87,7 +87,7 @@ class Desk:
         if not self.run.stopping:
             self.run.decide = decide_cancelled
 
-    async def _act(self, touches_tasks: bool) -> None:
+    async def _act(self, touches_tasks: bool = True) -> None:
         run = self.run
         run.cut_short(touches_tasks)
         self.state.ready.update(dict.fromkeys(self.state.root.walk(tasks=False)))
