@@ -71,6 +71,14 @@ async def test_kinds_of_event_that_came_later_in_a_format_read_as_they_did(path,
     assert within(await reading(shutil.copy(path, tmp_path)), recorded) == recorded
 
 
+async def test_a_postgres_store_of_schema_3_reads_as_it_did():
+    recorded = json.loads((HERE / "kinds-inbox.json").read_text())
+    with fresh_store() as url:
+        with connect(url) as db:
+            db.execute((HERE / "kinds-inbox.postgres.sql").read_text().replace("fixture_schema", parse(url).schema))
+        assert within(await reading(url), recorded) == recorded
+
+
 async def test_it_verifies_and_traces(store, recorded):
     opened = open_store(store)
     for id, each in recorded.items():
