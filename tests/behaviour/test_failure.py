@@ -20,7 +20,7 @@ from segue import (
     tool,
 )
 from segue.testing import Script, call
-from tests.support.scripts import Play, all_results, everything, last
+from tests.support.scripts import Play, all_results, everything, last, until
 
 DOWN = RuntimeError("model down")
 ASK = [call("ask_w", request="the task"), last]
@@ -237,15 +237,15 @@ async def test_only_running_leaves_count_for_concurrency(chat_with, limit):
     assert (await chat.send("go")).status == "done" and max(peaks) <= limit and len(peaks) == 6
 
 
-async def test_time_that_runs_out_cuts_a_worker_short_and_leaves_out_pauses(chat_with):
+async def test_time_that_runs_out_cuts_a_worker_short_and_leaves_out_pauses(chat_with, clock):
     async def hang(request):
         await asyncio.Event().wait()
 
     lead = Agent("lead", tools=[tool(lambda: "ok", name="work", approval=True), delegate(Agent("w"))])
     model = Play(lead=[call("work"), ASK[0], "out of time"], w=[hang])
-    chat = await chat_with(lead, model=model, budget=Budget(seconds=1))
+    chat = await chat_with(lead, model=model, budget=Budget(seconds=4))  # A busy machine needs some of them.
     (pause,) = (await chat.send("go")).pending
-    await asyncio.sleep(1.1)
+    clock.advance(3600)
     turn = await chat.approve(pause.id, by="dana")
     assert (turn.status, turn.text, len(model.asked("w"))) == ("stopped", "out of time", 1)
 
@@ -286,12 +286,16 @@ async def test_a_handoffs_budget_goes_down_a_further_handoff_until_its_sender_is
     assert (turn.text, len(model.asked("b")), len(model.asked("c"))) == ("mine", 1, 2)
 
 
-async def test_a_branchs_seconds_leave_out_its_pause_while_a_sibling_runs(chat_with):
+async def test_a_branchs_seconds_leave_out_its_pause_while_a_sibling_runs(chat_with, clock):
+    async def is_paused():
+        return (await chat.status()).pending
+
     async def slow() -> None:
-        await asyncio.sleep(1.6)
+        await until(is_paused)
+        clock.advance(120)
 
     w = Agent("w", tools=[tool(lambda: "refunded", name="refund", approval=True)])
-    a = Agent("a", tools=[slow, delegate(w, budget=Budget(seconds=1.5))])
+    a = Agent("a", tools=[slow, delegate(w, budget=Budget(seconds=60))])
     model = Play(a=[[call("slow"), call("ask_w", request="r")], last], w=[call("refund"), last])
     chat = await chat_with(a, model=model)
     assert (await chat.approve((await chat.send("go")).pending[0].id, by="reviewer")).text == "refunded"

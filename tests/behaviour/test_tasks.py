@@ -246,11 +246,11 @@ async def test_work_that_keeps_asking_for_more_stops_at_the_first_turns_budget(s
     assert 9 <= len(asked) <= 12 and not await runtime.recover()
 
 
-async def test_the_turns_time_limit_does_not_reach_its_task(chat_with):
+async def test_the_turns_time_limit_does_not_reach_its_task(chat_with, clock):
     office = Office()
-    chat = await chat_with(office.lead, model=office, budget=Budget(seconds=1.5))
+    chat = await chat_with(office.lead, model=office, budget=Budget(seconds=60))
     await chat.send("ask a")
-    await asyncio.sleep(1.6)
+    clock.advance(120)
     office.go.set()
     assert statuses(await chat.wait()) == {"worker": "done"} and await told(chat, "found-a") == 1
 
