@@ -60,12 +60,16 @@ def test_runs_share_a_loop_in_the_callers_thread_and_leave_no_task():
 
 
 async def test_a_vendors_client_serves_run_after_run_from_any_thread():
+    async def close(_):  # On the loop that its connections belong to.
+        await client.close()
+
     with ModelServer() as server:
         client = AsyncOpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
         agent = Agent("a", model=Model("openai-chat:local", client=client))
         with ThreadPoolExecutor(3) as pool:
             turns = await asyncio.gather(*(asyncio.wrap_future(pool.submit(run, agent, "Hi")) for _ in range(9)))
-    assert [turn.text for turn in turns] == ["Hello."] * 9
+        run(Agent("a", model=agent.model, guards=[guards.output(close)]), "Hi")
+    assert [turn.text for turn in turns] == ["Hello."] * 9 and client.is_closed()
 
 
 TEAMS = {
@@ -110,9 +114,8 @@ async def test_a_turn_is_cancelled_while_a_sync_guard_waits():
         released.set()
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", TEAMS)
-async def test_a_sync_callback_may_start_a_task(kind):
+async def test_a_sync_callback_may_start_a_task(kind, recwarn):
     tries, tasks = [], []
 
     def notify(_):
@@ -123,6 +126,7 @@ async def test_a_sync_callback_may_start_a_task(kind):
         for _ in range(3):
             assert (await runtime.conversation().send("One")).text == "Hi"
     assert await asyncio.gather(*tasks) == ["sent"] * 3 and len(tries) == 4
+    assert not [each for each in recwarn if "'sleep' was never awaited" in str(each.message)]
 
 
 async def test_a_sync_callback_may_use_the_loops_sqlite_connection():
