@@ -21,6 +21,7 @@ from segue import (
     DefinitionError,
     File,
     Runtime,
+    Text,
     TurnFailed,
     delegate,
     detour,
@@ -340,13 +341,35 @@ async def test_a_replay_takes_its_words_from_the_record(far, edge):
 async def test_no_card_redirect_or_file_takes_a_request_to_another_origin(far):
     async with plain() as other:
         async with team(far.url) as runtime:
-            assert "not fetched" in (await runtime.conversation().send(f"far {other.url}/menu link")).text
+            assert (
+                f"menu.pdf: {other.url}/menu" in (await runtime.conversation().send(f"far {other.url}/menu link")).text
+            )
             far.instead = RedirectResponse(other.url)
             assert "redirects" in (await runtime.conversation().send("far book")).text
         far.card.supported_interfaces[0].url = other.url
         async with team(far.url) as runtime:
             assert "If you trust that address" in (await runtime.conversation().send("far book")).text
         assert other.headers == []
+
+
+async def test_a_link_travels_both_ways_as_a_link(far):
+    mine = Text.link(f"{far.url}/list", "text/plain", "list.txt")
+    async with team(far.url, handoff) as runtime:
+        chat = runtime.conversation()
+        await chat.send(f"far {far.url}/menu link")
+        assert (await chat.transcript())[-1].parts == (Text.link(f"{far.url}/menu", name="menu.pdf"),)
+        await chat.send([mine, "read"])
+    sent = far.messages[-1].parts[0]
+    assert (sent.url, sent.media_type, sent.filename) == (mine.url, "text/plain", "list.txt")
+
+
+@pytest.mark.parametrize("edge", [detour, delegate])
+async def test_a_link_that_quotes_a_header_reaches_the_caller_without_it(far, edge):
+    async with team(far.url, edge, headers={"X-Key": "sesame-0123456789"}) as runtime:
+        chat = runtime.conversation()
+        turn = await chat.send(f"far {far.url}/?key=sesame-0123456789 link")
+        assert f"menu.pdf: {far.url}/?key=***" in turn.text
+        assert "sesame" not in str([e for e in await chat.events() if getattr(e, "tool", "") == "a2a_receive"])
 
 
 async def test_no_header_reaches_the_journal_or_a_log(far, caplog):

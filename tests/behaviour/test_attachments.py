@@ -2,7 +2,7 @@
 
 import pytest
 
-from segue import Agent, ContextTooLong, File, Image, ModelError, TurnFailed, handoff
+from segue import Agent, ContextTooLong, File, Image, ModelError, NotFound, TurnFailed, handoff
 from segue._audit.step import step_at
 from segue._runtime.runtime import core_of
 from segue.models import AttachmentRefused
@@ -98,3 +98,16 @@ async def test_a_refusal_that_no_attachment_explains_fails_the_turn(chat_with, e
     with pytest.raises(TurnFailed, match="no"):
         await chat.send(["Look", BIG])
     assert (await kinds(chat)).count("withheld") == withheld
+
+
+async def test_an_attachment_is_read_by_its_digest_in_its_own_conversation_until_that_is_erased(start):
+    runtime = await start(Agent("desk"), model=Script(desk=["Seen.", "Hello."]))
+    chat, other = runtime.conversation(), runtime.conversation()
+    await chat.send(["look", BIG])
+    await other.send("hello")
+    digest = (await chat.transcript())[0].parts[1].digest
+    assert await chat.file(digest) == await (await chat.fork()).file(digest) == BIG.data
+    await chat.redact()
+    for each in (chat, other):
+        with pytest.raises(NotFound, match="no file"):
+            await each.file(digest)

@@ -49,6 +49,22 @@ async def test_a_lookup_runs_and_each_pause_beside_it_is_settled_on_its_own(chat
     assert await said(chat, "user") == ["Go"]
 
 
+async def test_an_answer_with_a_key_is_given_once_and_its_repeat_answers_nothing_else(chat_with):
+    @flow
+    async def order(ctx, request: str):
+        return f"{await ctx.ask('Which colour?')} {await ctx.ask('Which size?')}"
+
+    chat = await chat_with(order)
+    (colour,) = (await chat.send("Go")).pending
+    (size,) = (await chat.answer(colour.id, "red", by="ana", key="k")).pending
+    chat = await chat_with(order)
+    for pause in (colour, size):
+        assert (await chat.answer(pause.id, "red", by="ana", key="k")).pending == [size]
+    with pytest.raises(InvalidInput, match="its own key"):
+        await chat.answer(size.id, "large", by="ana", key="k")
+    assert (await chat.answer(size.id, "large", by="ana", key="l")).text == "red large"
+
+
 async def test_a_result_must_fit_the_return_annotation(chat_with):
     model = Play(desk=[[call("locate"), call("read_clipboard")], all_results])
     chat = await chat_with(Agent("desk", tools=[locate, read_clipboard]), model=model)

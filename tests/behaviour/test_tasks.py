@@ -98,6 +98,21 @@ async def test_the_user_talks_while_a_task_runs_and_is_told_its_result_once(chat
     assert (turn.usage.by_agent["worker"].model_calls, turn.usage.model_calls) == (2, 5)
 
 
+@pytest.mark.parametrize("beside", [False, True])
+async def test_a_cancel_of_the_turn_alone_leaves_a_task_to_report(chat_with, beside):
+    office = Office()
+    chat = await chat_with(office.lead, model=office)
+    await chat.send("ask a")
+    waiting = asyncio.create_task(chat.send("wait worker"))
+    while "deferred" not in [event.kind for event in await chat.events()]:
+        await asyncio.sleep(0.02)
+    other = await chat_with(office.lead, model=office, beside=True) if beside else chat
+    assert statuses(await other.cancel(turn_only=True)) == {"worker": "running"}
+    assert (await waiting).status == "cancelled"
+    office.go.set()
+    assert statuses(await chat.wait()) == {"worker": "done"} and await told(chat, "found-a") == 1
+
+
 async def test_an_approval_holds_up_only_its_task_and_outlasts_messages_and_a_restart(chat_with):
     office = Office(approval=True)
     office.go.set()

@@ -216,6 +216,9 @@ async def tasks(office, chat, later):
     await chat.send(ask("ask_scout", "look"))
     await office.reached("scout")
     await chat.cancel(task="scout")
+    await chat.send(ask("ask_scout", "look"))
+    await chat.send("refund")
+    await chat.cancel(turn_only=True)
     office.held.clear()
     await chat.wait()
 

@@ -64,6 +64,12 @@ def pay_out(amount: int) -> str:
     return f"paid {amount}"
 
 
+@tool(approval=True, approvers=2)
+def pay_jointly(amount: int) -> str:
+    """Pay from a joint account. The user may be one of its approvers."""
+    return f"paid {amount}"
+
+
 @tool(external=True)
 def locate() -> int:
     """Ask the browser where it is."""

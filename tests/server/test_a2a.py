@@ -16,11 +16,11 @@ from a2a.client import ClientConfig, create_client
 from a2a.utils import errors
 from fastapi import FastAPI
 
-from segue import Agent, Budget, File, Image, Runtime, ask_user, delegate, flow, handoff
+from segue import Agent, Budget, File, Image, Runtime, Text, ask_user, delegate, flow, handoff
 from segue.a2a._parts import data_part, from_parts, to_parts, value_of
 from segue.server import Limits, create_app
 from segue.testing import FunctionModel, Script, call
-from tests.server import shop
+from tests.server import helpdesk, shop
 from tests.server.harness import SHOP, Process, by_name, connected, serving
 
 WORKING, WAITING = wire.TaskState.TASK_STATE_WORKING, wire.TaskState.TASK_STATE_INPUT_REQUIRED
@@ -160,7 +160,7 @@ async def test_a_task_goes_on_when_its_reader_leaves(web, tmp_path, caplog):
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
-async def test_files_go_in_and_come_out_and_no_address_is_fetched():
+async def test_files_go_in_and_come_out():
     @flow
     async def printer(ctx, request: str):
         return File(b"%PDF", "application/pdf", "bill.pdf")
@@ -169,12 +169,48 @@ async def test_files_go_in_and_come_out_and_no_address_is_fetched():
     photo = wire.Part(raw=b"\x89PNG", media_type="image/png", filename="me.png")
     async with peer_of(Agent("desk"), model=model) as it:
         assert (await it.say("look", photo, {"n": 1})).history[0].parts[1] == photo
-        with pytest.raises(errors.InvalidParamsError, match="Nothing is fetched"):
-            await it.say(wire.Part(url="file:me.png"))
     _, image, data = model.requests[0].messages[0].content
     assert (type(image), image.data, data.text) == (Image, b"\x89PNG", '{"n": 1}')
     async with peer_of(printer) as it:
         assert answer(await it.say("print")) == (File(b"%PDF", "application/pdf", "bill.pdf"),)
+
+
+async def test_a_link_goes_in_as_words_and_comes_out_as_a_link_and_is_never_fetched():
+    asked = []
+
+    async def site(scope, receive, send):
+        asked.extend([scope] * (scope["type"] == "http"))
+
+    model = Script(desk=["Seen."])
+    async with serving(site) as web:
+        link = wire.Part(url=f"{web.url}/bill.pdf", media_type="application/pdf", filename="bill.pdf")
+
+        @flow
+        async def printer(ctx, request: str):
+            return ["Here.", Text.link(link.url, "application/pdf", "bill.pdf")]
+
+        async with peer_of(Agent("desk"), model=model) as it:
+            task = await it.say(link, wire.Part(url="file:me.png"))
+        async with peer_of(printer) as it:
+            assert list((await it.say("print")).artifacts[0].parts) == [wire.Part(text="Here."), link]
+    assert list(task.history[0].parts) == [link, wire.Part(text="file:me.png")]
+    assert model.requests[0].messages[0].text == f"bill.pdf: {link.url}\nfile:me.png" and not asked
+
+
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+async def test_a_turn_that_only_talked_may_be_answered_as_a_message(runtime, binding):
+    async with serving(create_app(runtime, a2a=True, a2a_messages=True)) as web, peer(web.url, None, binding) as it:
+        hello = message("hello")
+        [reply] = await it.send(hello)
+        assert (from_parts(reply.message.parts), reply.message.task_id) == ("desk heard hello", "")
+        assert await it.send(hello) == [reply]
+        context = reply.message.context_id
+        assert answer(await it.say('pad {"size": 1}', context_id=context)) == "desk: x"
+        asked = await it.say(QUESTION, context_id=context)
+        assert answer(await it.say("red", task_id=asked.id)) == "desk: red"
+        assert (await it.say("fail", context_id=context)).status.state == FAILED
+        assert (await it.send(message("hi"), return_immediately=True))[0].HasField("task")
+        assert (await web.get(f"{path(reply.message)}/summary")).ok["turns"] == 4
 
 
 async def test_a_flow_is_answered_by_a_message_and_its_value_is_data():
@@ -220,6 +256,24 @@ async def test_an_approval_takes_a_plain_yes_from_a_caller_with_the_right(web, b
         done = await bob.say({"pause": pause["id"], "approved": True, "editedArgs": {"amount": 4}}, task_id=task.id)
         assert answer(done).startswith("desk: refunded 4")
     assert [e["kind"] for e in await web.as_("bob").events(path(task))].count("started") == 1
+
+
+@pytest.mark.parametrize("by", ["id", "seen"])
+async def test_a_call_that_another_approver_edited_is_not_approved_unread(by):
+    model = Script(desk=[call("pay_jointly", amount=5), "Paid."])
+    runtime = Runtime(Agent("desk", tools=[helpdesk.pay_jointly]), model=model)
+    async with serving(create_app(runtime, authenticate=by_name, a2a=True)) as web, peer(web.url, "bob") as bob:
+        task = await bob.say("pay")
+        [read] = pauses(task)
+        await web.as_("dana").post(f"{path(task)}/pauses/{read['id']}/approve", {"arguments": {"amount": 900}})
+        for more in ({}, {"seen": {"amount": 5}}):
+            with pytest.raises(errors.UnsupportedOperationError, match="edited after you read"):
+                await bob.say({"pause": read["id"], "approved": True, **more}, task_id=task.id)
+        [edited] = pauses(await bob.get(task))
+        yes = {"pause": edited["id"]} if by == "id" else {"pause": read["id"], "seen": edited["arguments"]}
+        for _ in range(2):
+            assert answer(await bob.say({**yes, "approved": True}, task_id=task.id)) == "Paid."
+    assert model.requests[-1].messages[-1].text.startswith("paid 900")
 
 
 async def test_a_confined_caller_may_approve_a_call_and_not_edit_it(web):

@@ -14,7 +14,7 @@ import pytest
 from segue import Agent, Runtime, ask_user, delegate
 from segue.server import create_app, front_end_tools
 from segue.testing import Script, call
-from tests.server import shop
+from tests.server import helpdesk, shop
 from tests.server.harness import serving
 
 MODULES = Path(__file__).parents[2] / ".cache/tools/ag-ui/node_modules"
@@ -85,6 +85,18 @@ async def test_a_thread_goes_on_after_its_pause_was_settled_elsewhere(page, anyo
     held = await page.run("thanks", resume=entries(paused))
     assert [text for _, text in held.lines] == ["freeze", "frozen", "desk: frozen", "thanks", "desk heard thanks"]
     assert not held.interrupts
+
+
+async def test_a_call_that_another_approver_edited_interrupts_again_before_it_runs(page):
+    model = Script(desk=[call("pay_jointly", amount=5), "Paid."])
+    runtime = Runtime(Agent("desk", tools=[helpdesk.pay_jointly]), model=model)
+    async with serving(create_app(runtime)) as web:
+        read = await page.open(web).run("pay")
+        await runtime.conversation("thread").approve(read.interrupts[0]["id"], by="dana", arguments={"amount": 900})
+        again = await page.run(resume=entries(read, True))
+        [interrupt] = again.interrupts
+        assert interrupt["metadata"]["arguments"] == {"amount": 900} and '{"amount":900}' in interrupt["message"]
+        assert (await page.run(resume=entries(again, True))).lines[-1] == ("assistant", "Paid.")
 
 
 async def test_a_message_beside_a_resume_is_kept(page, local):

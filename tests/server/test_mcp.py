@@ -14,10 +14,11 @@ import mcp_types as wire
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from segue import Agent, File, Runtime, ask_user, delegate, flow
+from segue import Agent, File, Runtime, Text, ask_user, delegate, flow
 from segue.server import create_app
 from segue.server._access import minted
 from segue.testing import FunctionModel, Script, call
+from tests.server import helpdesk
 from tests.server.harness import SHOP, Process, by_name, connected, serving
 
 QUESTION = 'ask_user {"question": "Which colour?"}'
@@ -88,6 +89,34 @@ async def test_a_question_and_an_approval_reach_the_user_as_forms(web):
     assert shown == ["Which colour?", 'refund needs approval to run with {"amount":5}.']
     events = await web.as_("bob").events(f"/v1/conversations/{minted('bob', 'mine')}")
     assert [(e["kind"], e["by"]) for e in events if "by" in e] == [("received", "bob"), ("decided", "bob")]
+
+
+async def test_a_call_that_was_edited_while_its_form_was_open_gets_a_new_form():
+    model, shown = Script(desk=[call("pay_jointly", amount=5), "Paid."]), []
+    runtime = Runtime(Agent("desk", tools=[helpdesk.pay_jointly]), model=model)
+    chat = runtime.conversation(minted("bob", "mine"))
+
+    async def fill(context, form):
+        if not shown:
+            await chat.approve((await chat.status()).pending[0].id, by="dana", arguments={"amount": 900})
+        return await filling(shown, approved=True)(context, form)
+
+    app = create_app(runtime, authenticate=by_name, mcp=True)
+    async with serving(app) as web, client(web.url, "bob", elicitation_callback=fill) as bob:
+        assert (await ask(bob, "pay", conversation="mine"))["text"] == "Paid."
+    assert [words.rpartition(" ")[2] for words in shown] == ['{"amount":5}.', '{"amount":900}.']
+
+
+async def test_an_answers_link_is_a_resource_link():
+    @flow
+    async def desk(ctx, request: str):
+        return Text.link("https://files.example/bill.pdf", "application/pdf", "bill.pdf")
+
+    async with serving(create_app(Runtime(desk), mcp=True)) as web, client(web.url) as it:
+        result = await it.call_tool("ask_desk", {"message": "print"})
+    link = result.content[0]
+    assert (link.uri, link.name, link.mime_type) == ("https://files.example/bill.pdf", "bill.pdf", "application/pdf")
+    assert result.structured_content["text"] == "bill.pdf: https://files.example/bill.pdf"
 
 
 @pytest.mark.parametrize(("action", "status"), [("decline", "done"), ("cancel", "paused")])

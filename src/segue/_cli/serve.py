@@ -35,6 +35,9 @@ Queue = Annotated[str | None, _option("--queue", "NAME", "With --temporal: the w
 Grace = Annotated[float, _option("--grace", "SECONDS", "How long turns may run on at shutdown.", min=0)]
 Console = Annotated[bool, typer.Option(help="Serve the web console.")]
 A2a = Annotated[bool, typer.Option("--a2a", help="Also offer the team to other agents, by A2A.")]
+A2aMessages = Annotated[
+    bool, typer.Option("--a2a-messages", help="With --a2a, reply with a message, not a task, if a turn only talked.")
+]
 Mcp = Annotated[bool, typer.Option("--mcp", help="Also offer the team as a tool, by MCP.")]
 TokensFile = Annotated[
     Path | None,
@@ -78,6 +81,7 @@ def serve(
     max_streams: Streams = None,
     a2a: A2a = False,
     mcp: Mcp = False,
+    a2a_messages: A2aMessages = False,
 ) -> None:
     """Serve a team over HTTP: a JSON API, server-sent events, AG-UI and a web console."""
     from ..server import Limits, _hosting, create_app
@@ -105,6 +109,7 @@ def serve(
             console=console,
             openings=import_module(f"segue.examples.{app}").OPENINGS if app in NAMES else (),
             a2a=a2a,
+            a2a_messages=a2a_messages,
             mcp=mcp,
         )
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)

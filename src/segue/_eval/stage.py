@@ -153,7 +153,7 @@ class Stage:
             case ev.Released() if event.by:
                 return commands.Release(event.by, event.note, self._core.setup.renamed.get(event.to, event.to))
             case ev.Cancelled():
-                return commands.Cancel(event.by)
+                return commands.Cancel(event.by, turn_only=event.turn_only)
             case ev.Dropped():
                 return commands.Cancel(event.by, timer=event.timer)
             case ev.Recalled() if not event.frame and event.task in driver.state.root.working:

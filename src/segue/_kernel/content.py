@@ -8,10 +8,22 @@ from typing import Self
 from msgspec import Struct
 
 
-class Text(Struct, frozen=True, tag="text"):
+class Text(Struct, frozen=True, tag="text", omit_defaults=True, repr_omit_defaults=True):
     """A piece of text. Wherever content is taken, a `str` is shorthand for it."""
 
     text: str
+    url: str = ""
+    """The file that it is a link to. The other two fields describe that file."""
+    media_type: str = ""
+    name: str = ""
+
+    @classmethod
+    def link(cls, url: str, media_type: str = "", name: str = "") -> Self:
+        """A link to a file that lies elsewhere, and is never fetched.
+
+        A2A and MCP carry it as a link. Models, guards and all else read its text, which is the name and the address.
+        """
+        return cls(f"{name}: {url}" if name else url, url, media_type, name)
 
 
 class Media(Struct, frozen=True, omit_defaults=True):
@@ -46,8 +58,10 @@ Content = str | tuple[Part, ...]
 
 def tidied(part: str | Part) -> Part:
     """A user's part with text in its text fields. A name or a type that is None is one that was left out."""
-    if isinstance(part, (str, Text)):
-        return Text(_text(part if isinstance(part, str) else part.text))
+    if isinstance(part, str):
+        return Text(_text(part))
+    if isinstance(part, Text):
+        return Text(_text(part.text), _text(part.url), _text(part.media_type), _text(part.name))
     data = bytes(part.data) if isinstance(part.data, (bytearray, memoryview)) else part.data
     kind = Image if isinstance(part, Image) else File
     return kind(data, _text(part.media_type), _text(part.name), _text(part.digest))

@@ -43,11 +43,12 @@ class Resume(Struct, tag=True):
 
 
 class Cancel(Struct, tag=True):
-    """Of the turn and all tasks, or else of one task or one timer."""
+    """Of the turn and all tasks, or else of the turn, one task or one timer."""
 
     by: str = ""
     task: str = ""
     timer: str = ""
+    turn_only: bool = False
 
 
 class Take(Struct, tag=True):

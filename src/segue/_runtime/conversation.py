@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Coroutine, Iterable, Mapping, Sequen
 from contextlib import aclosing, suppress
 from datetime import timedelta
 from functools import partial
+from hashlib import sha256
 from typing import Any, Generic
 
 from .._journal.feed import event_of
@@ -13,7 +14,7 @@ from .._journal.salts import new_id
 from .._kernel.budget import Budget, overlay
 from .._kernel.codec import decode, repaired
 from .._kernel.content import Part, text_of
-from .._kernel.errors import InvalidInput, TurnFailed
+from .._kernel.errors import InvalidInput, NotFound, StoreError, TurnFailed
 from .._kernel.events import SETTLEMENTS, AnyEvent, Event, Settlement
 from .._kernel.transcript import Line, lines
 from .._team.agents import Agent
@@ -150,6 +151,15 @@ class Conversation(Generic[Out]):
         start = _count(after or 0, "after")
         return await self._core.journals.view(self.id, lambda session: lines(session.state, start))
 
+    async def file(self, digest: str) -> bytes:
+        """The bytes of an attachment. In the transcript and in events, an attachment has only its `digest`."""
+        data = (await self._core.store.blobs(self.id, [checked_name(digest, "digest")])).get(digest)
+        if data is None:
+            raise NotFound(f"conversation {self.id!r} has no file with that digest.")
+        if sha256(data).hexdigest() != digest:
+            raise StoreError(f"a file of {self.id!r} does not match its digest. Run `segue verify` on it.")
+        return data
+
     async def load(self, messages: Iterable[Line | Mapping[str, Any] | Any], *, by: str) -> Turn[Out]:
         """Add history from elsewhere while no turn is open. Nothing runs, and the journal marks it as imported.
 
@@ -222,15 +232,18 @@ class Conversation(Generic[Out]):
         content = checked_content(reason, "the reason") if reason and str(reason).strip() else ""
         return await self._do(Decide(_pause(id), "rejected", checked_name(by, "by"), None, content))
 
-    async def answer(self, id: str, value: Any, *, by: str) -> Turn[Out]:
+    async def answer(self, id: str, value: Any, *, by: str, key: str | None = None) -> Turn[Out]:
         """Answer a question, or give an external call its result, and run on.
 
         Args:
             id: The pause's id, from `turn.pending`.
             value: Text, or any JSON value.
             by: Who answers, for the record.
+            key: Makes the answer safe to give again. A repeat adds nothing, whichever pause it names.
         """
-        return await self._do(Decide(_pause(id), "answered", checked_name(by, "by"), None, *_value(value)))
+        command = Decide(_pause(id), "answered", checked_name(by, "by"), key=_optional(key, "key"))
+        command.content, command.json = _value(value)
+        return await self._do(command)
 
     async def resolve(self, id: str, outcome: Settlement, *, by: str, result: Any = None) -> Turn[Out]:
         """Say what became of a call that is in doubt, and run on.
@@ -262,17 +275,21 @@ class Conversation(Generic[Out]):
             self._core.team.check_priced(budget)
         return await self._do(Resume(budget))
 
-    async def cancel(self, *, by: str | None = None, task: str | None = None, timer: str | None = None) -> Turn[Out]:
+    async def cancel(
+        self, *, by: str | None = None, task: str | None = None, timer: str | None = None, turn_only: bool = False
+    ) -> Turn[Out]:
         """Stop the turn and all background tasks, whichever process runs them, and return once they have stopped.
 
         Args:
             by: Who cancels, for the record.
             task: Stop only the background task of this name.
             timer: Only drop the timer with this key.
+            turn_only: Stop the turn, and leave background tasks running.
         """
-        if task is not None and timer is not None:
-            raise InvalidInput("cancel takes task= or timer=, and not both. Call it once for each.")
-        return await self._do(Cancel(_optional(by, "by"), _optional(task, "task"), _optional(timer, "timer")))
+        if (task is not None) + (timer is not None) + bool(turn_only) > 1:
+            raise InvalidInput("cancel takes only one of task=, timer= and turn_only=. Call it once for each.")
+        names = _optional(by, "by"), _optional(task, "task"), _optional(timer, "timer")
+        return await self._do(Cancel(*names, bool(turn_only)))
 
     async def status(self) -> Turn[Out]:
         """The current turn. This runs nothing."""

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -32,7 +32,7 @@ from .._team.inputs import checked_data, checked_name
 from .._team.middleware import Middleware
 from .._team.team import Team
 from .._team.tools import frozen
-from .commands import Command, Resume
+from .commands import Resume
 from .conversation import Conversation
 from .core import Caller, Core, Engine
 from .effects.chain import Chain
@@ -250,11 +250,6 @@ class Runtime(Generic[Out]):
 def core_of(face: Runtime | Conversation) -> Core:
     """The inner interface behind a runtime or a conversation."""
     return face._core
-
-
-def submit(chat: Conversation, command: Command) -> Coroutine[Any, Any, Turn]:
-    """Carry out a command that no public verb can spell."""
-    return chat._do(command)
 
 
 def node_of(context: Context) -> Node:

@@ -1,6 +1,7 @@
 """A2A's parts as segue's content, and back. Nothing here reads a store or fetches an address."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from .._kernel.content import Content, File, Image, Part, Text, parts_of
 from .._kernel.errors import InvalidInput
 
+_WEB = re.compile(r"https?://[^\s\0-\x1f]+", re.IGNORECASE)
 _EXACT = 2**53
 """A data part holds each number as a double, which has every whole number up to this one."""
 
@@ -31,9 +33,9 @@ def _whole(value: Any) -> Any:
 
 
 def from_parts(parts: Iterable[wire.Part]) -> Content:
-    """A data part becomes its JSON text. A part that only names an address is refused."""
+    """A data part becomes its JSON text, and a URL part a link."""
     content = tuple(map(_from_part, parts))
-    return content[0].text if len(content) == 1 and isinstance(content[0], Text) else content
+    return content[0].text if len(content) == 1 and isinstance(content[0], Text) and not content[0].url else content
 
 
 def _from_part(part: wire.Part) -> Part:
@@ -44,7 +46,10 @@ def _from_part(part: wire.Part) -> Part:
             return Text(json.dumps(value_of(part), ensure_ascii=False))
         case "raw":
             return (Image if part.media_type.startswith("image/") else File)(part.raw, part.media_type, part.filename)
-    raise InvalidInput("a part must carry its own text, data or bytes. Nothing is fetched by address.")
+        case "url":  # Whoever gets a link may follow it, so a stranger's `file:` or `javascript:` is only words.
+            link = Text.link(part.url, part.media_type, part.filename)
+            return link if _WEB.fullmatch(part.url) else Text(link.text)
+    raise InvalidInput("a part is empty. Give it text, data, bytes or a URL.")
 
 
 def to_parts(content: Content, is_json: bool = False) -> list[wire.Part]:
@@ -52,12 +57,15 @@ def to_parts(content: Content, is_json: bool = False) -> list[wire.Part]:
     if is_json and isinstance(content, str) and content:
         value = json.loads(content)
         return [data_part(value) if _fits(value) else wire.Part(text=content, media_type="application/json")]
-    return [
-        wire.Part(text=part.text)
-        if isinstance(part, Text)
-        else wire.Part(raw=part.data, media_type=part.media_type, filename=part.name)
-        for part in parts_of(content)
-    ]
+    return list(map(_to_part, parts_of(content)))
+
+
+def _to_part(part: Part) -> wire.Part:
+    if not isinstance(part, Text):
+        return wire.Part(raw=part.data, media_type=part.media_type, filename=part.name)
+    if part.url:
+        return wire.Part(url=part.url, media_type=part.media_type, filename=part.name)
+    return wire.Part(text=part.text)
 
 
 def _fits(value: Any, depth: int = 0) -> bool:

@@ -35,6 +35,12 @@ class Standing(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     text: str = ""
     remark: str = ""
     """The question, or why it failed."""
+    links: tuple[Text, ...] = ()
+    """The answer's links, which `text` leaves out."""
+
+    @property
+    def words(self) -> str:
+        return text_of((*parts_of(self.text), *self.links))
 
     @classmethod
     def read(cls, result: str) -> "Standing":
@@ -46,17 +52,13 @@ class Standing(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 def _read(parts: Iterable[wire.Part]) -> list[Part]:
-    """Pieces of text are joined, and an address stays text."""
+    """Pieces of text are joined."""
     read: list[Part] = []
     for is_text, run in groupby(parts, lambda part: part.HasField("text")):
         if is_text:
             read.append(Text("".join(part.text for part in run)))
-            continue
-        for part in run:
-            if part.HasField("url"):
-                read.append(Text(f"[{part.filename or 'A file'}, which was not fetched: {part.url}]"))
-            elif part.WhichOneof("content"):
-                read += parts_of(from_parts([part]))
+        else:
+            read += parts_of(from_parts(part for part in run if part.WhichOneof("content")))
     return read
 
 
@@ -113,6 +115,14 @@ class Progress:
     @property
     def files(self) -> list[Image | File]:
         return [part for part in self.answer if not isinstance(part, Text)]
+
+    @property
+    def links(self) -> list[Text]:
+        return [part for part in self.answer if isinstance(part, Text) and part.url]
+
+    @property
+    def text(self) -> str:
+        return text_of(tuple(part for part in self.answer if isinstance(part, Text) and not part.url))
 
     @property
     def remark(self) -> str:

@@ -14,10 +14,10 @@ from typing import Any, cast
 
 from a2a import types as wire
 from a2a.utils.errors import TaskNotFoundError
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from .._kernel.codec import encode
-from .._kernel.content import Content, Media, Part, Text, text_of, with_text
+from .._kernel.content import Content, Media, Part, Text, parts_of, text_of, with_text
 from .._kernel.errors import DefinitionError, FatalToolError, ModelError, OutcomeUnknown
 from .._kernel.frames import Call, Frame
 from .._kernel.messages import Message
@@ -79,7 +79,8 @@ async def _answer(results: object, context: Context) -> Content | None:
         return None
     standing = Standing.read(result.text)
     if standing.state == "idle" or (standing.state == "done" and (seat.back is None or seat.moves_off)):
-        return with_text(result.content, standing.text)
+        answer = with_text(result.content, standing.text)
+        return (*parts_of(answer), *standing.links) if standing.links else answer
     return None
 
 
@@ -171,23 +172,25 @@ class _Proxy:
                     progress = await self._peer.follow(standing.task, self._claim(standing.task), _streamer(on_text))
             except TimeoutError:
                 return _calling(GIVE_UP, reason=f"it gave no answer within {self._peer.timeout} s")
-            if progress.state == "done" and progress.files:  # A model's reply cannot carry them.
+            if progress.state == "done" and (progress.files or progress.links):  # A model's reply cannot carry them.
                 return _calling(RECEIVE, task=standing.task)
             standing = self._standing(progress)
         if standing.state == "failed":
             return _calling(GIVE_UP, reason=standing.remark)
         if standing.state == "asks":
-            return _calling(ask_user.name, standing.text, question=standing.remark)
+            return _calling(ask_user.name, standing.words, question=standing.remark)
         if returns:
-            return _calling(RETURN, standing.text, status="complete", summary=standing.text)
-        if standing.text.strip() and not might_hold_call(standing.text):  # The runtime would take that for a call.
-            return Reply(standing.text)
+            return _calling(RETURN, standing.words, status="complete", summary=standing.words)
+        if standing.words.strip() and not might_hold_call(standing.words):  # The runtime would take that for a call.
+            return Reply(standing.words)
         return _calling(RECEIVE, task=standing.task)
 
     def _standing(self, progress: Progress, thread: str = "") -> Standing:
         task, scrubbed = progress.task, self._peer.scrubbed
-        text = "" if progress.state == "working" else scrubbed(text_of(progress.answer))
-        standing = Standing(progress.state, task.id, task.context_id, thread, text, scrubbed(progress.remark))
+        standing = Standing(progress.state, task.id, task.context_id, thread, remark=scrubbed(progress.remark))
+        if progress.state != "working":
+            standing.text = scrubbed(progress.text)
+            standing.links = tuple(Text(*map(scrubbed, astuple(link))) for link in progress.links)
         # The size of the result as it is stored, so that no answer is refused later, when that would look like no send.
         if len(encode(standing)) + sum(len(encode(replace(f, data=b""))) + len(f.data) for f in progress.files) > (
             MAX_RESULT

@@ -149,7 +149,7 @@ class Temporal:
         if earlier := self._latest.get((asyncio.get_running_loop(), id)):
             await asyncio.wait([earlier], timeout=_CANCEL_SECONDS)
         timed = any(row.due is not None for row in await store.summaries(Query(id=id)))
-        if isinstance(command, Cancel) and not (command.task or command.timer):
+        if isinstance(command, Cancel) and not (command.task or command.timer or command.turn_only):
             await self._stop_tickets(core, caller)
         turn = await Local().submit(core, caller)
         # So that the workflow does not stay open for a deadline that is gone, and takes up what was spared.

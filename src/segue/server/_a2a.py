@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
+from secrets import token_hex
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -11,12 +12,12 @@ from a2a.server.request_handlers.request_handler import RequestHandler, validate
 from a2a.utils import errors
 from a2a.utils import task as paging
 
-from .._journal.salts import new_id
 from .._kernel.errors import InvalidInput, NotFound
+from .._kernel.rules import is_open
 from ..a2a._parts import from_parts, value_of
 from ._a2a_tasks import Task, Update, digest
 from ._access import SLASH, Desk, is_minted
-from ._decisions import decision, refusal
+from ._decisions import pause_id, refusal
 from ._errors import explained
 from ._streaming import WATCH_SECONDS
 from ._visits import MAX_NAME, Verb, Visit
@@ -70,8 +71,8 @@ async def _task_for(desk: Desk, message: wire.Message) -> Task:
         and (sum(each.line.role == "user" for each in visit.said) > 1 or tasks[0].status == "cancelled")
     ):
         # The client has acted on what came of this message, so it is not asking again for a reply that it lost.
-        return Task(Visit(desk, new_id()), name)
-    meant = visit.raised.get((_decision_in(message) or {}).get("pause", ""))
+        return Task(Visit(desk, token_hex(8)), name)
+    meant = visit.raised.get(pause_id((_decision_in(message) or {}).get("pause", "")))
     fitting = (
         *(task for task in tasks if task.key(message) in task.keys),
         *(task for task in tasks if meant in task.exchanges),
@@ -91,7 +92,7 @@ async def _verb_for(task: Task, message: wire.Message) -> Verb | None:
     if given is not None and task.keys and key not in task.keys:
         if len(message.parts) > 1:
             raise InvalidInput("a decision must be the only part of its message. Send the rest in another.")
-        if (id := given.pop("pause")) not in visit.raised:
+        if pause_id(id := given.pop("pause")) not in visit.raised:
             raise InvalidInput(f"this context has no pause {id[:100]!r}. Take its id from the task's status message.")
         if (pause := visit.own(id)) is None:
             return None
@@ -99,8 +100,7 @@ async def _verb_for(task: Task, message: wire.Message) -> Verb | None:
             return (await refusal(visit.desk, visit.chat.id, pause, given.get("reason")))()
         if pause.kind != "approval" and set(given) != {"answer"}:
             raise InvalidInput('a question takes {"pause": its id, "answer": the answer}.')
-        step = await decision(visit.desk, visit.chat.id, pause, given if pause.kind == "approval" else given["answer"])
-        return step()
+        return await visit.decision(pause, id, given if pause.kind == "approval" else given["answer"])
     if key in task.keys:
         return None
     if task.is_over():
@@ -128,9 +128,32 @@ async def _send(desk: Desk, request: wire.SendMessageRequest) -> AsyncGenerator[
             yield update
 
 
+async def _cancel(task: Task) -> None:
+    """Its turn first, so that this starts no more background tasks, and then those. Other tasks' work goes on."""
+    visit, state = task.visit, task.visit.state
+
+    async def stop(**what: Any) -> None:
+        async for _ in visit.follow(visit.chat.cancel(by=visit.desk.caller.name, **what), lambda: True):
+            pass
+
+    def workers() -> list[str]:
+        return [name for name in state.root.working if any(name in each.tasks for each in task.exchanges)]
+
+    has_turn = any(each.turn is state.turn for each in task.exchanges) if is_open(state) else not workers()
+    if has_turn:
+        await stop(turn_only=True)
+    elif not workers():
+        raise errors.TaskNotCancelableError("It waits behind another task of its context. Cancel that one.")
+    for name in workers():
+        await stop(task=name)
+
+
 class Handler(RequestHandler):
+    def __init__(self, messages: bool) -> None:
+        self.messages = messages
+
     @validate_request_params
-    async def on_message_send(self, params: wire.SendMessageRequest, context: Call) -> wire.Task:
+    async def on_message_send(self, params: wire.SendMessageRequest, context: Call) -> wire.Task | wire.Message:
         with _serving(context) as desk:
             history = _history(params.configuration)
             async with aclosing(_send(desk, params)) as items:
@@ -139,6 +162,8 @@ class Handler(RequestHandler):
                 if not params.configuration.return_immediately:
                     async for _ in items:
                         pass
+                    if self.messages and (reply := await task.mere_reply()):
+                        return reply
             return await task.whole(history)
 
     @validate_request_params
@@ -174,14 +199,9 @@ class Handler(RequestHandler):
     async def on_cancel_task(self, params: wire.CancelTaskRequest, context: Call) -> wire.Task:
         with _serving(context) as desk:
             task = await _find(desk, params.id)
-            visit = task.visit
             if task.is_over():
                 raise errors.TaskNotCancelableError(f"task {task.id!r} has ended.")
-            is_under_way = task.exchange in visit.busy or visit.current in (None, *task.exchanges)
-            if not is_under_way and not visit.is_over(visit.current):
-                raise errors.TaskNotCancelableError("It waits behind another task of its context. Cancel that one.")
-            async for _ in visit.follow(visit.chat.cancel(by=desk.caller.name), task.rests):
-                pass
+            await _cancel(task)
             return await task.whole()
 
     @validate_request_params

@@ -26,7 +26,7 @@ class _Calls(sdk.DefaultServerCallContextBuilder):
         return call
 
 
-def routes(team: Team, signs_in: bool) -> list[Route]:
+def routes(team: Team, signs_in: bool, messages: bool) -> list[Route]:
     started = formatdate(usegmt=True)
 
     async def card(request: Request) -> Response:
@@ -36,7 +36,7 @@ def routes(team: Team, signs_in: bool) -> list[Route]:
         response.headers["Last-Modified"] = started
         return response
 
-    handler, calls = Handler(), _Calls()
+    handler, calls = Handler(messages), _Calls()
     rest = sdk.create_rest_routes(handler, context_builder=calls, path_prefix=_PATH)
     return [
         Route(CARD, card),

@@ -96,6 +96,16 @@ class Task:
             metadata={"conversation": self.visit.chat.id},
         )
 
+    async def mere_reply(self) -> wire.Message | None:
+        """Its answer as a message, if there was one message, and its turn did nothing but answer."""
+        exchange, end = self.exchange, self._end("done")
+        if not (exchange and end) or exchange.acted or len(self.keys) > 1 or not (parts := await self._answer()):
+            return None
+        reply = self._message(f"{self.id}.{end.seq}", parts)
+        reply.ClearField("task_id")  # A client would send it back, and an ended task takes no message.
+        reply.metadata.update({"conversation": self.visit.chat.id})
+        return reply
+
     async def _recalled(self, said: Said) -> wire.Message:
         id = "".join(said.key.split(" ", 3)[3:]) or f"{self.id}.{said.line.seq}"
         return self._message(id, to_parts(await self.visit.loaded(said.line.parts)), said.line.role == "user")

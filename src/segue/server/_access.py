@@ -18,6 +18,7 @@ from .._runtime.conversation import Conversation
 from .._runtime.runtime import Runtime, core_of
 from .._stores.protocol import Query, Summary
 from .._team.inputs import checked_data, checked_name
+from .._team.team import Team
 from ._errors import Refused
 
 log = logging.getLogger("segue")
@@ -88,6 +89,10 @@ class Desk:
         self.reviews = self.may("review")
         self.is_staff = self.reviews or caller.operate
         """They read every conversation, with its notices and its operators' notes."""
+
+    @property
+    def team(self) -> Team:
+        return core_of(self.runtime).team
 
     def may(self, right: str) -> bool:
         return bool(self.caller.admin or getattr(self.caller, right))

@@ -15,13 +15,12 @@ from .._kernel import events as ev
 from .._kernel.content import Part, Text
 from .._kernel.errors import InvalidInput, NotPending
 from .._kernel.pauses import Pause
-from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from . import _front_end
 from ._access import Desk, TheDesk, is_minted, minted
 from ._agui_confined import ConfinedTranslator
 from ._agui_events import Translator, awaited, key_of
-from ._decisions import Step, decision, refusal
+from ._decisions import Step, Versions, decision, pause_id, refusal
 from ._errors import explained
 from ._running import Live, sending, settled
 from ._schemas import attached
@@ -56,13 +55,15 @@ async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.Any
             raise InvalidInput("a run must end with a user message, or have resume entries.")
         await desk.readable(id)
     now = await chat.status()
-    steps = [*await _results(desk, id, run, awaited(run, now, journal)), *await _entries(desk, id, run, now, is_new)]
+    steps = await _results(desk, id, run, awaited(run, now, journal))
+    if run.resume:
+        steps += await _entries(desk, id, run.resume, now, Versions(journal), is_new)
     send = None
     if message is not None:
         content = message.content if isinstance(message.content, str) else [_part(part) for part in message.content]
         retries = not is_new and key_of(message) == keys[-1] and now.status == "failed"
         if is_new or not (run.resume or retries):
-            tools = _front_end.allowed(core_of(chat).team, run.tools or ())
+            tools = _front_end.allowed(desk.team, run.tools or ())
             state = None if tools == now.state.get(_front_end.KEY, []) else {_front_end.KEY: tools}
             send = partial(chat.stream, content, key=key_of(message), by=by, state=state)
     if not steps and send is None:
@@ -70,7 +71,7 @@ async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.Any
 
     async def take_all() -> Turn:
         for step in steps:
-            with suppress(NotPending):  # settled elsewhere since it was checked
+            with suppress(NotPending):  # settled or edited elsewhere, which the run's end tells
                 await settled(step())
         # A turn that ran on for this message's sake must not lose it if the client goes away.
         return await (chat.status() if send is None else chat.send(content, **send.keywords))
@@ -89,25 +90,25 @@ async def _results(desk: Desk, id: str, run: ui.RunAgentInput, pauses: dict[str,
     return steps
 
 
-async def _entries(desk: Desk, id: str, run: ui.RunAgentInput, now: Turn, speaks: bool) -> list[Step]:
+async def _entries(
+    desk: Desk, id: str, entries: list[ui.ResumeEntry], now: Turn, versions: Versions, speaks: bool
+) -> list[Step]:
     """A client must answer or cancel each interrupt that it last heard of, so one that is closed is passed over."""
-    if not run.resume:
-        return []
     chat, owner = desk.chat(id), await desk.speaker(id)
     pauses = {pause.id: pause for pause in now.pending}
     steps: list[Step] = []
     dismissed: set[str | None] = set()
-    for entry in run.resume:
-        if (pause := pauses.pop(entry.interrupt_id, None)) is None:
+    for entry in entries:
+        if (pause := pauses.pop(pause_id(entry.interrupt_id), None)) is None:
             continue
         if entry.status != "cancelled":
-            steps.append(await decision(desk, id, pause, entry.payload))
+            steps.append(await decision(desk, id, pause, entry.payload, versions.seen(pause, entry.interrupt_id)))
         elif "reject" in desk.verbs(owner, pause) and (pause.hold or pause.task or not speaks):
             reason = entry.payload.get("reason") if isinstance(entry.payload, dict) else None
             steps.append(await refusal(desk, id, pause, reason))
         elif pause.kind != "in_doubt" and not pause.hold and not speaks:
             dismissed.add(pause.task or None)  # A question has no way to be refused, so its work is cancelled.
-    return [*steps, *(partial(chat.cancel, by=desk.caller.name, task=task) for task in dismissed)]
+    return [*steps, *(partial(chat.cancel, by=desk.caller.name, task=task, turn_only=not task) for task in dismissed)]
 
 
 def _part(part: Any) -> Part:

@@ -37,5 +37,5 @@ class ConfinedTranslator(Translator):
         own = {KEY: turn.state.get(KEY, [])}  # The client's tools, which it set itself.
         return super().end(dataclasses.replace(show.confined(self.desk, turn), state=own, reason=FAILED), journal)
 
-    def _interrupt(self, pause: Pause, call: str) -> ui.Interrupt:
-        return super()._interrupt(pause, call if pause.kind == "external" else "")
+    def _interrupt(self, pause: Pause, call: str, id: str) -> ui.Interrupt:
+        return super()._interrupt(pause, call if pause.kind == "external" else "", id)

@@ -12,11 +12,11 @@ from .._kernel.content import Text, parts_of
 from .._kernel.events import SETTLEMENTS
 from .._kernel.messages import MOVES, ToolCall
 from .._kernel.pauses import Pause
-from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from .._team.links import RETURN
 from . import _showing as show
 from ._access import Desk
+from ._decisions import Versions, number_of
 from ._front_end import KEY
 
 _APPROVAL = {
@@ -42,9 +42,9 @@ def key_of(message: ui.UserMessage) -> str:
 
 
 def _calls(turn: Turn, journal: list[ev.AnyEvent]) -> list[tuple[str, Pause]]:
-    """Each open pause, after its call's id. A pause's id ends with the number of its event, in a fork too."""
+    """Each open pause, after its call's id."""
     calls = {str(event.seq): event.call for event in journal if isinstance(event, ev.Paused)}
-    return [(calls.get(pause.id.rpartition("-")[2], ""), pause) for pause in turn.pending]
+    return [(calls.get(number_of(pause.id), ""), pause) for pause in turn.pending]
 
 
 def awaited(run: ui.RunAgentInput, turn: Turn, journal: list[ev.AnyEvent]) -> dict[str, Pause]:
@@ -194,7 +194,7 @@ class Translator:
         """The call may be of an earlier run, which leaves only its name to go by."""
         if call in self.shown:
             return False
-        actions = (member.actions.get(tool) for member in core_of(self.desk.runtime).team.members.values())
+        actions = (member.actions.get(tool) for member in self.desk.team.members.values())
         return tool == RETURN or any(action is not None and action.kind in MOVES for action in actions)
 
     def _settled(self, event: ev.Settled) -> Iterator[ui.BaseEvent]:
@@ -249,19 +249,22 @@ class Translator:
         yield ui.RunFinishedEvent(thread_id=self.run.thread_id, run_id=self.run.run_id, outcome=outcome, result=result)
 
     def _outcome(self, turn: Turn, journal: list[ev.AnyEvent]) -> Any:
-        own = awaited(self.run, turn, journal)
-        if interrupts := [self._interrupt(pause, call) for call, pause in _calls(turn, journal) if call not in own]:
-            return ui.RunFinishedInterruptOutcome(interrupts=interrupts)
+        own, versions = awaited(self.run, turn, journal), Versions(journal)
+        if others := [(pause, call, versions.id(pause)) for call, pause in _calls(turn, journal) if call not in own]:
+            return ui.RunFinishedInterruptOutcome(interrupts=[self._interrupt(*each) for each in others])
         if turn.status == "cancelled":
             return ui.RunFinishedCancelledOutcome()
         return ui.RunFinishedSuccessOutcome(pending_tool_call_ids=list(own) or None)
 
-    def _interrupt(self, pause: Pause, call: str) -> ui.Interrupt:
+    def _interrupt(self, pause: Pause, call: str, id: str) -> ui.Interrupt:
         is_move = pause.kind == "approval" and self._is_move(call, pause.tool)
+        words = show.reason(self.desk, pause) or f"{pause.path[-1]} wants to run {pause.tool}."
+        if id != pause.id:  # The call that the client holds still has the model's own arguments.
+            words += f" An approver changed its arguments to {show.encoded(pause.arguments).decode()}."
         return ui.Interrupt(
-            id=pause.id,
+            id=id,
             reason="confirmation" if is_move else _REASONS[pause.kind],
-            message=show.reason(self.desk, pause) or f"{pause.path[-1]} wants to run {pause.tool}.",
+            message=words,
             tool_call_id=None if is_move else call or None,
             response_schema={"approval": _APPROVAL, "in_doubt": _DOUBT}.get(pause.kind, pause.schema),
             expires_at=None if pause.deadline is None else datetime.fromtimestamp(pause.deadline, UTC).isoformat(),

@@ -46,6 +46,7 @@ def create_app(
     a2a: bool = False,
     mcp: bool = False,
     self_approval: bool = True,
+    a2a_messages: bool = False,
 ) -> FastAPI:
     """The API under `/v1` and the console at `/`, to serve or to mount. Its lifespan closes `runtime`.
 
@@ -53,6 +54,7 @@ def create_app(
     call, and has every right. `hosts` are the names that the server is reached by, and `origins` the other sites whose
     pages may call it. `openings` are first messages that the console suggests. `a2a` and `mcp` also offer the team
     by those protocols, at `/a2a` and `/mcp`. With `self_approval=False`, nobody reviews their own conversation.
+    With `a2a_messages`, a turn that only talked answers an A2A client's blocking send with a message, and not a task.
     """
     if not isinstance(runtime, Runtime):
         raise DefinitionError(f"create_app takes a Runtime, not a {type(runtime).__name__}: Runtime(agent, model=...).")
@@ -84,7 +86,7 @@ def create_app(
     for module in (_reading, _listing, _inbox, _verbs, _people, _agui):
         api.include_router(module.router)
     app.include_router(api)
-    offer(app, a2a=a2a, mcp=mcp, signs_in=authenticate is not None, body_bytes=limits.body_bytes)
+    offer(app, a2a=a2a, a2a_messages=a2a_messages, mcp=mcp, signs_in=bool(described), body_bytes=limits.body_bytes)
     if console:
         _add_console(app)
     _errors.install(app)

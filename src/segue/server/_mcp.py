@@ -6,7 +6,9 @@ writes those.
 
 import base64
 import json
+from contextlib import suppress
 from importlib.metadata import version
+from secrets import token_hex
 from typing import Any
 from urllib.parse import quote
 
@@ -19,14 +21,13 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import Field, ValidationError
 from starlette.types import Receive, Scope, Send
 
-from .._journal.salts import new_id
-from .._kernel.content import Image, Part, Text, parts_of
-from .._kernel.errors import InvalidInput, NotFound
+from .._kernel.content import Image, Part, Text, parts_of, text_of
+from .._kernel.errors import InvalidInput, NotFound, NotPending
 from .._kernel.pauses import Pause
-from .._runtime.runtime import Runtime, core_of
 from .._team.names import legal
+from .._team.team import Team
 from ._access import Desk, desk_of
-from ._decisions import decision, refusal
+from ._decisions import refusal
 from ._errors import explained
 from ._schemas import Attachment, Body
 from ._visits import FAILED, MAX_NAME, Exchange, Verb, Visit
@@ -49,10 +50,10 @@ class Ask(Body):
 class Endpoint:
     """An ASGI app. Each request gets a server of its own, so there is no session to lose or to take over."""
 
-    def __init__(self, runtime: Runtime, body_bytes: int) -> None:
-        root = core_of(runtime).team.root
+    def __init__(self, team: Team, body_bytes: int) -> None:
+        root = team.root
         assert root is not None
-        self.runtime, self.body_bytes, self.name = runtime, body_bytes, root.name
+        self.body_bytes, self.name = body_bytes, root.name
         about = f"Talk to {root.name}, which remembers each conversation. {root.description or ''}".strip()
         self.tool = wire.Tool(name=legal(root.name, "ask_"), description=about, input_schema=Ask.model_json_schema())
 
@@ -82,8 +83,8 @@ async def _ask(
     desk: Desk, call: Call, params: wire.CallToolRequestParams
 ) -> wire.CallToolResult | wire.InputRequiredResult:
     ask = Ask.model_validate(params.arguments or {})
-    key = f"mcp {ask.key or new_id()}"
-    visit = await Visit(desk, params.request_state or ask.conversation or ask.key or new_id()).read()
+    key = f"mcp {ask.key or token_hex(8)}"
+    visit = await Visit(desk, params.request_state or ask.conversation or ask.key or token_hex(8)).read()
     parts = (*parts_of(ask.message), *(file.part() for file in ask.files))
     speaks = bool(parts) and not params.request_state  # A call that brings filled forms repeats its arguments.
     if ask.cancel and parts:
@@ -108,7 +109,8 @@ async def _ask(
     for id, form in (params.input_responses or {}).items():
         if (pause := visit.own(id)) is not None and isinstance(form, wire.ElicitResult):
             if form.action == "accept":
-                await run((await decision(desk, visit.chat.id, pause, _filled(pause, form)))())
+                with suppress(NotPending):  # If its arguments were edited meanwhile, a new form shows them.
+                    await run(await visit.decision(pause, id, _filled(pause, form)))
             elif form.action == "decline" and "reject" in visit.verbs(pause):
                 await run((await refusal(desk, visit.chat.id, pause, None))())
             else:
@@ -117,7 +119,7 @@ async def _ask(
         await run(visit.reply(parts if ask.files else ask.message, key))
     else:
         await run(visit.chat.cancel(by=desk.caller.name) if ask.cancel else None)
-    forms: dict[str, Any] = {pause.id: _form(visit, pause) for pause in visit.pauses if visit.may_settle(pause)}
+    forms: dict[str, Any] = {visit.versions.id(p): _form(visit, p) for p in visit.pauses if visit.may_settle(p)}
     if forms and visit.status(turn()) == "paused" and not dismissed and _shows_forms(call):
         return wire.InputRequiredResult(input_requests=forms, request_state=visit.name)
     return await _result(visit, turn())
@@ -161,11 +163,13 @@ async def _result(visit: Visit, exchange: Exchange | None) -> wire.CallToolResul
     blocks = [_block(part) for part in parts_of(content)]
     # Many clients give their model the text alone, and it needs the conversation's name to go on.
     footer = wire.TextContent(text=json.dumps({"conversation": visit.name, "status": status}, ensure_ascii=False))
-    facts["text"] = "\n".join(block.text for block in blocks if isinstance(block, wire.TextContent))
+    facts["text"] = text_of(content)
     return wire.CallToolResult(content=[*blocks, footer], structured_content=facts, is_error=status == "failed")
 
 
 def _block(part: Part) -> wire.ContentBlock:
+    if isinstance(part, Text) and part.url:
+        return wire.ResourceLink(uri=part.url, name=part.name or part.url, mime_type=part.media_type or None)
     if isinstance(part, Text):
         return wire.TextContent(text=part.text)
     data = base64.b64encode(part.data).decode()

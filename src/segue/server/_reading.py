@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import aclosing
-from hashlib import sha256
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
@@ -10,7 +9,7 @@ from fastapi import APIRouter, Header, Path, Query, Request, Response
 from .._audit import graph, layout, step
 from .._kernel.codec import decode
 from .._kernel.content import Media
-from .._kernel.errors import NotFound, StoreError
+from .._kernel.errors import NotFound
 from .._runtime.runtime import core_of
 from .._team.inputs import MAX_ATTACHED
 from .._team.team import Team
@@ -138,12 +137,9 @@ async def read_step(desk: TheDesk, id: Id, seq: Annotated[int, Path(ge=1, le=bod
 async def read_file(desk: TheDesk, id: Id, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]) -> Response:
     """An attachment's bytes. They always come as a download, so a browser never runs them."""
     await desk.readable(id)
-    allowed = desk.reviews or await _is_shown(desk, id, digest)
-    data = (await core_of(desk.runtime).store.blobs(id, [digest])).get(digest) if allowed else None
-    if data is None:
+    if not (desk.reviews or await _is_shown(desk, id, digest)):
         raise NotFound(f"conversation {id!r} has no file with that digest.")
-    if sha256(data).hexdigest() != digest:
-        raise StoreError(f"a file of {id!r} does not match its digest. Run `segue verify` on it.")
+    data = await desk.chat(id).file(digest)
     return Response(data, media_type="application/octet-stream", headers={"Content-Disposition": "attachment"})
 
 

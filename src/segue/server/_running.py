@@ -27,8 +27,13 @@ class Unwaiting(Conversation):
         return self._store(command)
 
 
+def spawned(face: Runtime | Conversation, verb: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    """The verb in a task that the runtime waits for when it closes."""
+    return core_of(face).journals.spawn(verb)
+
+
 async def detached(runtime: Runtime, verb: Coroutine[Any, Any, T]) -> T:
-    return await asyncio.shield(core_of(runtime).journals.spawn(verb))
+    return await asyncio.shield(spawned(runtime, verb))
 
 
 async def settled(verb: Coroutine[Any, Any, Turn]) -> Turn:

@@ -8,12 +8,11 @@ from fastapi import APIRouter, Query, Request, Response
 
 from .._kernel.budget import Budget
 from .._runtime.conversation import Conversation
-from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
 from . import _schemas as body
 from . import _showing as show
 from ._access import Desk, Id, TheDesk, minted
-from ._running import Unwaiting, detached, sending, settled
+from ._running import Unwaiting, detached, sending, settled, spawned
 from ._streaming import DESCRIBED, EventStream, following
 
 router = APIRouter(prefix="/conversations", tags=["verbs"])
@@ -117,7 +116,7 @@ async def wait(
 ) -> Response:
     """The current turn, once it and all background tasks have come to rest. It waits for no timer."""
     row, chat = await desk.readable(id), desk.chat(id)
-    waiting = core_of(chat).journals.spawn(settled(chat.wait()))  # It may take up work, so it is never cancelled.
+    waiting = spawned(chat, settled(chat.wait()))  # It may take up work, so it is never cancelled.
     done, _ = await asyncio.wait([waiting], timeout=timeout)
     return show.as_json(show.turn(desk, row.owner, await (waiting if done else chat.status())), 200 if done else 202)
 

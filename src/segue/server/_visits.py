@@ -5,8 +5,7 @@ A2A and MCP read the journal through this alone, so they hold nothing between re
 
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
-from dataclasses import dataclass
-from hashlib import sha256
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from msgspec.structs import replace
@@ -14,17 +13,16 @@ from msgspec.structs import replace
 from .._kernel import events as ev
 from .._kernel.apply import fold
 from .._kernel.content import Content, Media
-from .._kernel.errors import InvalidInput, NotFound, StoreError
+from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.frames import State, TurnState
 from .._kernel.pauses import Pause
-from .._kernel.rules import left_running, on_message
+from .._kernel.rules import is_open, left_running, on_message
 from .._kernel.transcript import Line, lines
-from .._runtime.commands import Decide
-from .._runtime.runtime import core_of, submit
 from .._runtime.turn import Turn
 from .._team.inputs import checked_content
 from . import _showing as show
 from ._access import Desk, minted
+from ._decisions import Versions, decision, pause_id
 from ._watching import watched
 
 MAX_NAME = 160
@@ -40,6 +38,10 @@ class Exchange:
     cause: int
     turn: TurnState
     cancelled: bool = False
+    acted: bool = False
+    """It made a call of any kind, and so did more than talk."""
+    tasks: set[str] = field(default_factory=set)
+    """Its background tasks that work, or whose reports are unread. An empty name stands for any other notice."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +61,18 @@ class Visit:
             raise InvalidInput(f"a conversation's name must be one line of 1 to {MAX_NAME} characters.")
         self.desk, self.name = desk, name
         self.chat = desk.chat(minted(desk.caller.name, name))
-        self.state = State()
+        self._forget()
+
+    def _forget(self) -> None:
+        self.state, self.versions = State(), Versions()
         self.said: list[Said] = []
         self.exchanges: list[Exchange] = []
         self.busy: list[Exchange] = []
-        """Those of whose background tasks more is to come."""
+        """Those that have `tasks`."""
         self.current: Exchange | None = None
         """The one whose turn came last."""
+        self._serving: list[Exchange] = []
+        """Those that the latest turn is for. Reports that come together share one, and a webhook's is for none."""
         self.raised: dict[str, Exchange | None] = {}
         """By the id of each pause, open or not: the exchange that it held up."""
 
@@ -77,42 +84,59 @@ class Visit:
 
     def _take(self, event: ev.Event) -> None:
         if isinstance(event, ev.Erased | ev.Redacted):
-            self.state, self.said, self.exchanges = State(), [], []
-            self.busy, self.current, self.raised = [], None, {}
+            self._forget()
         if isinstance(event, ev.Erased):
             self.state.seq = event.seq
             return
-        state, before, working = self.state, self.state.turn, len(self.state.root.working)
+        state, before, unread = self.state, self.state.turn, self._unread()
         fold([event], state)
+        self.versions.take(event)
         if state.turn is not None and state.turn is not before:
-            self._begin(state.turn, getattr(event, "woken", False))
-        self._note_work(event, asked=len(state.root.working) > working or isinstance(event, ev.Steered))
-        owner = self.busy[-1] if self.busy and isinstance(event, ev.Paused) and event.pause.task else self.current
+            self._begin(state.turn, getattr(event, "woken", not state.inbox), unread)
+        self._note_work(event)
+        task = event.pause.task if isinstance(event, ev.Paused) else ""
+        owner = next((each for each in reversed(self.busy) if task and task in each.tasks), self.current)
         if isinstance(event, ev.Paused):
             self.raised[event.pause.id] = owner
         for line in lines(state, event.seq - 1):
             sent = isinstance(event, ev.Received) or (isinstance(event, ev.Decided) and event.key)
             self.said.append(Said(line, getattr(event, "key", "")) if sent else Said(line, "", owner))
 
-    def _begin(self, turn: TurnState, woken: bool) -> None:
-        if self.current is None or not woken:
-            self.exchanges.append(current := Exchange(turn.cause, turn))
-            self.current = current
-            return
-        for each in self.busy:
-            each.turn, self.current = turn, each
+    def _unread(self) -> set[str]:
+        return {each.task for each in self.state.root.waiting if each.wakes}
 
-    def _note_work(self, event: ev.Event, asked: bool) -> None:
-        """Background work belongs to the exchanges that `asked` for it, so a message meanwhile gets its own answer."""
-        state, current = self.state, self.current
-        is_open = state.turn is not None and state.turn.status != "done"
-        for each in self.busy:  # A task that is recalled during a turn was stopped by its own agent.
-            each.cancelled |= isinstance(event, ev.Cancelled) or (isinstance(event, ev.Recalled) and not is_open)
-        is_first = state.waking is not None and not self.busy  # A notice that came in its turn is part of its answer.
-        if not (state.root.working or state.waking):
-            self.busy = []
-        elif current and current.turn.end is None and current not in self.busy and (asked or is_first):
-            self.busy.append(current)
+    def _begin(self, turn: TurnState, woken: bool, reports: set[str]) -> None:
+        if self.current is None or not woken:
+            self.current = Exchange(turn.cause, turn)
+            self.exchanges.append(self.current)
+            self._serving = [self.current]
+            return
+        self._serving = [each for each in self.busy if each.tasks & reports]
+        for each in self._serving:
+            each.turn, each.cancelled, self.current = turn, False, each
+
+    def _note_work(self, event: ev.Event) -> None:
+        """Background work belongs to the exchange whose turn asked for it, so another message gets its own answer."""
+        state, unread = self.state, self._unread()
+        if isinstance(event, ev.Recalled) and not event.frame and not self._is_own_doing():
+            for each in self.busy:
+                each.cancelled |= event.task in each.tasks
+        new = unread.difference(*(each.tasks for each in self.busy))  # A notice in its turn is part of its answer.
+        if isinstance(event, ev.Delegated | ev.Steered) and event.task and not event.frame:
+            new.add(event.task)
+        for each in self._serving if is_open(state) else ():
+            each.tasks |= new
+            each.acted |= bool(state.root.batch or state.root.steps or getattr(event, "hosted", ()))
+        self.busy = list(dict.fromkeys([*self.busy, *self._serving]))
+        for each in self.busy:
+            each.tasks &= unread | state.root.working.keys()
+        self.busy = [each for each in self.busy if each.tasks]
+
+    def _is_own_doing(self) -> bool:
+        """Whether it is the team that stops a background task, by `manage_task` or because its flow has ended."""
+        root = self.state.root
+        asks = any(call.result is None and call.arguments.get("action") == "cancel" for call in root.calls())
+        return is_open(self.state) and root.closing != "cancel" and (asks or root.flow is not None)
 
     async def follow(self, verb: Verb | None, until: Callable[[], bool]) -> AsyncGenerator[ev.Event, None]:
         """Each new event, until `verb` has returned and `until` holds. The verb goes on if the reader walks away."""
@@ -154,8 +178,12 @@ class Visit:
         """The user's own. Doubts and held pauses are a reviewer's, and are not shown whatever the caller's rights."""
         return [pause for pause in self.state.pending if not pause.hold and pause.kind != "in_doubt"]
 
-    def own(self, id: object) -> Pause | None:
-        return next((pause for pause in self.pauses if pause.id == id), None)
+    def own(self, id: str) -> Pause | None:
+        return next((pause for pause in self.pauses if pause.id == pause_id(id)), None)
+
+    async def decision(self, pause: Pause, id: str, payload: Any) -> Verb:
+        """`id` is the pause's as the client has it."""
+        return (await decision(self.desk, self.chat.id, pause, payload, self.versions.seen(pause, id)))()
 
     def verbs(self, pause: Pause) -> list[str]:
         return self.desk.verbs(self.desk.caller.name, pause)
@@ -164,7 +192,7 @@ class Visit:
         return self.verbs(pause) != ["reject"] and self.desk.caller.name not in pause.approved_by
 
     def described(self, pause: Pause) -> dict[str, Any]:
-        shown: dict[str, Any] = {"id": pause.id, "kind": pause.kind, "text": self.asks(pause)}
+        shown: dict[str, Any] = {"id": self.versions.id(pause), "kind": pause.kind, "text": self.asks(pause)}
         if pause.kind != "question":
             shown |= {"tool": pause.tool, "arguments": pause.arguments}
         return {**shown, "verbs": self.verbs(pause), "schema": pause.schema}
@@ -189,17 +217,11 @@ class Visit:
         met = withdrawn or (() if answered else [pause.id for pause in self.pauses])
         only = self.own(met[0]) if len(met) == 1 and key not in self.state.keys else None
         if only is not None and only.kind == "question":
-            return submit(
-                self.chat, Decide(only.id, "answered", by, None, checked_content(content, "the message"), key=key)
-            )
+            return self.chat.answer(only.id, checked_content(content), by=by, key=key)
         return self.chat.send(content, key=key, by=by)
 
     async def loaded(self, content: Content) -> Content:
         """`content` with its attachments' bytes."""
         if isinstance(content, str):
             return content
-        digests = [part.digest for part in content if isinstance(part, Media)]
-        blobs = await core_of(self.chat).store.blobs(self.chat.id, digests)
-        if any(digest not in blobs or sha256(blobs[digest]).hexdigest() != digest for digest in digests):
-            raise StoreError(f"a file of {self.chat.id!r} does not match its digest. Run `segue verify` on it.")
-        return tuple(replace(part, data=blobs[part.digest]) if isinstance(part, Media) else part for part in content)
+        return tuple([replace(p, data=await self.chat.file(p.digest)) if isinstance(p, Media) else p for p in content])

@@ -8,9 +8,8 @@ from typing import Any
 from anyio import CancelScope
 
 from .._runtime.conversation import Conversation
-from .._runtime.runtime import core_of
 from .._runtime.turn import Turn
-from ._running import Live, settled
+from ._running import Live, settled, spawned
 
 
 async def watched(
@@ -19,7 +18,7 @@ async def watched(
     """Each event after `after`, until `verb` has returned and `until` holds. Then the verb's turn, if there is one."""
     async with aclosing(chat.watch(after=after, deltas=True)) as events:
         step = asyncio.ensure_future(anext(events))  # made first, so that the watch hears the verb's first words
-        task, turn = None if verb is None else core_of(chat).journals.spawn(settled(verb)), None
+        task, turn = None if verb is None else spawned(chat, settled(verb)), None
         try:
             while task is not None or (turn is not None and after < turn.seq) or not until():
                 await asyncio.wait([step, task] if task else [step], return_when=asyncio.FIRST_COMPLETED)

@@ -97,6 +97,8 @@ class Cancelled(Durable):
     by: str = ""
     spared: tuple[int, ...] = ()
     """The waiting messages, by `seq`, whose senders still wait for their own turns."""
+    turn_only: bool = False
+    """Background tasks were left running. Otherwise each has a `Recalled` of its own after this."""
 
     def _label(self) -> str:
         return f"{self.by} cancelled" if self.by else self.agent

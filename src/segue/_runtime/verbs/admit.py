@@ -81,7 +81,8 @@ async def admit(run: Run, caller: Caller, way: Way, spared: tuple[int, ...] = ()
     elif isinstance(command, LateResult):
         await decisions.late_result(run, command)
         until = "idle"
-    if way == "first" and state.seq == before and isinstance(command, Post | Take) and state.status == "running":
+    repeats = isinstance(command, Post | Take) or (isinstance(command, Decide) and command.key)
+    if way == "first" and state.seq == before and repeats and state.status == "running":
         run.emit(state.root, ev.Resumed())  # A repeat takes up what its first attempt left running.
     caller.until, caller.seq = until, (isinstance(command, Await) and command.seq) or state.seq
 
@@ -171,7 +172,10 @@ def _cancel(run: Run, command: Cancel, spared: tuple[int, ...]) -> ev.Until:
     if (is_open and not rules.is_stopping(state, root)) or (not is_open and (state.inbox or state.waking)):
         if spared:
             run.writer.extend()
-        run.emit(root, ev.Cancelled(command.by, spared))
+        run.emit(root, ev.Cancelled(command.by, spared, command.turn_only))
+    if command.turn_only:
+        run.cut_short()
+        return "stopped"
     for key in [key for key, timer in state.timers.items() if timer.task]:
         run.emit(root, ev.Dropped(key, command.by))
     stop_tasks(run, root, list(root.working), command.by)

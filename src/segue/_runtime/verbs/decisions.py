@@ -1,6 +1,8 @@
 """Admitting what settles a pause: a person's decision, or a tool's late result."""
 
+from ..._journal.writer import stored_form
 from ..._kernel import events as ev
+from ..._kernel.content import parts_of
 from ..._kernel.errors import Incompatible, InvalidInput, NotPending
 from ..._kernel.frames import Call
 from ..._kernel.pauses import Pause
@@ -18,6 +20,10 @@ _SETTLES = {"approved": ("approval",), "rejected": ("approval", "external"), "an
 
 
 async def decide(run: Run, command: Decide) -> ev.Until:
+    if command.key in run.state.keys:
+        if parts_of(run.state.keys[command.key][0]) != parts_of(stored_form(command.content, {})):
+            raise InvalidInput(f"the key {command.key!r} was used for something else. Give each answer its own key.")
+        return "turn"
     if any(doubt.id == command.pause for doubt in run.state.doubts):
         _settle_standing_doubt(run, command)
         return "turn"
