@@ -13,8 +13,10 @@ from pathlib import Path
 
 import msgspec
 
-from segue import Agent, Compaction, Middleware, Person, Runtime, detour, tool
+from segue import Agent, Compaction, Middleware, Person, Runtime, ask_user, delegate, detour, handoff, tool
 from segue._kernel.chain import FORMAT
+from segue._runtime.commands import Decide
+from segue._runtime.runtime import submit
 from segue._stores import open_store
 from segue._stores.copy import copy
 from segue._stores.postgres.address import parse
@@ -22,7 +24,7 @@ from segue.models import AttachmentRefused
 from segue.testing import Script, call
 from tests.formats.team import KEY, PICTURE, runtime
 from tests.support.postgres import fresh_store, server_url
-from tests.support.scripts import Gate
+from tests.support.scripts import Gate, Play
 from tests.support.taking_part import everyone_takes_part
 
 HERE = Path(__file__).parent
@@ -146,7 +148,31 @@ async def tasks(store):
     await everyone_takes_part(store, ["tasks"])
 
 
-LATER = {"middleware": middleware, "inbox": inbox, "replies": replies, "tasks": tasks}
+async def fields(store):
+    """New fields of old kinds. All but `decided` and `fork-of-done` have one that an older segue would misread."""
+    refund = tool(lambda: "refunded", name="refund", approval=True)
+    clerk = Agent("clerk", tools=[tool(lambda: "paid", name="pay", approval=True)])
+    desk = Agent("desk", tools=[delegate(clerk, approval=True, on_message="hold"), handoff(Agent("refund")), refund])
+    model = Play(desk=[call("ask_clerk", request="Pay"), "Done."], clerk=[call("pay"), "Paid."])
+    async with Runtime(desk, model=model, store=store) as team:
+        chat = team.conversation("decided")
+        turn = await chat.approve((await chat.send("Pay")).pending[0].id, by="ana")
+        await chat.fork(id="fork")
+        await chat.approve(turn.pending[0].id, by="ana")
+        await chat.fork(id="fork-of-done")
+    async with Runtime(desk, model=Play(desk=[call("refund")]), store=store) as team:
+        (pause,) = (await team.conversation("renamed").send("A refund")).pending
+    desk = Agent("desk", tools=[handoff(Agent("returns")), refund, ask_user])
+    model = Play(desk=[call("ask_user", question="Which day?"), "Done."])
+    async with Runtime(desk, model=model, store=store, renamed={"refund": "returns"}) as team:
+        await team.conversation("renamed").approve(pause.id, by="ana")
+    async with Runtime(desk, model=model, store=store) as team:
+        chat = team.conversation("answered")
+        (pause,) = (await chat.send("A flight")).pending
+        await submit(chat, Decide(pause.id, "answered", "ana", content="Friday", key="message-2"))
+
+
+LATER = {"middleware": middleware, "inbox": inbox, "replies": replies, "tasks": tasks, "fields": fields}
 
 
 async def reading(store):

@@ -14,7 +14,7 @@ from segue._kernel.events import Stored
 from segue._stores import open_store
 from segue._stores.postgres.address import parse
 from segue.testing import FunctionModel
-from tests.formats.record import reading
+from tests.formats.record import fields, reading
 from tests.formats.team import KEY, PICTURE, runtime
 from tests.support.postgres import connect, fresh_store
 from tests.support.scripts import Gate, last, said
@@ -69,6 +69,21 @@ async def test_it_reads_as_it_did(store, recorded):
 async def test_kinds_of_event_that_came_later_in_a_format_read_as_they_did(path, tmp_path):
     recorded = json.loads(path.with_suffix(".json").read_text())
     assert within(await reading(shutil.copy(path, tmp_path)), recorded) == recorded
+
+
+async def test_a_journal_is_marked_where_an_older_segue_would_misread_a_field_and_nowhere_else(tmp_path):
+    await fields(tmp_path / "new.db")
+    found = await reading(tmp_path / "new.db")
+    marked = {id for id, each in found.items() if any(event["kind"] == "extended" for event in each["events"])}
+    assert (marked, found.keys() - marked) == ({"fork", "renamed", "answered"}, {"decided", "fork-of-done"})
+    assert [pause["hold"] for pause in found["fork"]["turn"]["pending"]] == [True]
+
+
+async def test_the_stored_key_of_an_answer_still_makes_its_repeat_add_nothing(tmp_path):
+    async with runtime(shutil.copy(HERE / "kinds-fields.sqlite", tmp_path), FunctionModel(last), []) as team:
+        chat = team.conversation("answered")
+        before = await chat.status()
+        assert (await chat.send("Friday", key="message-2")).seq == before.seq
 
 
 async def test_a_postgres_store_of_schema_3_reads_as_it_did():

@@ -44,6 +44,12 @@ def borrowed(state: State, call: Call) -> list[Grant]:
     return [grant for grant in state.grants if grant.borrowed and _covers(state, grant, above)]
 
 
+def in_force(state: State) -> bool:
+    """Whether a call that is still to come may rest on a decision."""
+    goes_on = state.status not in ("done", "cancelled")
+    return any((goes_on and grant.turn == state.turns) or _moved_away(grant) for grant in state.grants)
+
+
 def _covers(state: State, grant: Grant, above: list[Call]) -> bool:
     decided, verdict, same_turn = grant.call, grant.decision.verdict, grant.turn >= _since(state, above[-1])
     if verdict == "answered":  # An answer can be passed on to anyone.

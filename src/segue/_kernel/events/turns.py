@@ -39,7 +39,7 @@ class Forked(Durable):
     source: str
     nonce: str
     marks: bool = False
-    """The pauses that it inherits say in their `reason` that they are a fork's."""
+    """The pauses that it inherits are marked as a fork's, and need the reviewers of the decisions that they renew."""
 
 
 class Renamed(Event):
@@ -52,7 +52,7 @@ class Renamed(Event):
 
 
 class Extended(Event):
-    """Later events have fields that change control.
+    """Later events, or the `Forked` just before, have fields that change control.
 
     An older segue would skip those fields and misread the journal. It does not know this kind, and so refuses it.
     """

@@ -86,6 +86,8 @@ def bridge(run: Run) -> None:
     kept = tuple(name for old, new in names.items() for name in _kept(team, tools, old, new))
     in_use = _in_use(state, kept)
     if names := {old: new for old, new in names.items() if state.renamed.get(old) != new or old in in_use}:
+        if kept and _has_called(state, kept):  # An older segue would rename those calls too.
+            run.writer.extend()
         run.emit(state.root, ev.Renamed(names, kept))
 
 
@@ -94,6 +96,12 @@ def _kept(team: Team, tools: set[str], old: str, new: str) -> list[str]:
     if new in team.declared and new not in tools:
         return [old]
     return [f"{name}.{old}" for name, each in team.members.items() if old in each.actions and new not in each.actions]
+
+
+def _has_called(state: State, kept: tuple[str, ...]) -> bool:
+    called = {call.name for frame in state.frames.values() for message in frame.history for call in message.calls}
+    called.update(call.name for call in (*state.calls.values(), *state.unknown.values()))
+    return any(f".{each}".endswith(f".{name}") for each in kept for name in called)
 
 
 def _in_use(state: State, kept: tuple[str, ...]) -> set[str]:

@@ -14,7 +14,7 @@ from ..._kernel import events as ev
 from ..._kernel.chain import FORMAT, SALT_BYTES, Chain, digest_of, link
 from ..._kernel.errors import InvalidInput, NotFound
 from ..._kernel.frames import Call, Grant
-from ..._kernel.grants import after
+from ..._kernel.grants import after, in_force
 from ..._kernel.messages import ToolCall
 from ..._kernel.pauses import INTERRUPTED
 from ..._kernel.rules import floor_pauses, is_open
@@ -53,7 +53,10 @@ async def fork(core: Core, hold: Hold, source: str, at: int | None) -> None:
     run, state = Run(core, await hold.write(session), {}), session.state
     run.writer.blobs = await store.blobs(source, sorted(digests))
     run.writer.records = copies
+    inherits_decisions = in_force(state)
     run.emit(state.root, ev.Forked(source, os.urandom(12).hex(), True))
+    if inherits_decisions:  # An older segue would act on them again. All that is before `Forked` must be a copy.
+        run.writer.extend()
     for node in list(state.root.walk()):
         if isinstance(node, Call) and node.running and node.pause is None:
             pause(run, node, "in_doubt", INTERRUPTED, True)

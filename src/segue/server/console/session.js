@@ -39,7 +39,7 @@ export class Session {
 
   /** It is a fork from the middle of a turn, and has not gone on. */
   get isParked() {
-    return this.row?.status === "stopped" && this.journal.events.at(-1)?.kind === "forked";
+    return this.row?.status === "stopped" && this.journal.events.findLast((event) => event.kind !== "extended")?.kind === "forked";
   }
 
   async #load() {
