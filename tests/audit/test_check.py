@@ -164,3 +164,26 @@ def test_markup_and_escapes_in_names_stay_text():
     mermaid = as_mermaid(drawn(hostile))
     assert not {*"`%\x1b\u202e"} & {*mermaid} and "<img" not in mermaid and mermaid.count('"') == 6
     assert not {*"\x1b\x07\u202e"} & {*command(audit.check, "tests.support.audited:hostile").stdout}
+
+
+def many(count, **options):
+    return [tool(lambda: "", name=f"tool_{n}", description="Does it", **options) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("model", "tools", "warns"),
+    [
+        ("openai-chat:gpt-4o", many(129), True),
+        ("openai-chat:gpt-4o", many(128), False),
+        ("openai-chat:gpt-4o", many(129, when=bool), False),
+        ("openai:gpt-4o", many(129), False),
+        (["openai-chat:gpt-4o", "gemini:gemini-3-flash"], many(129), False),
+        (["openai-chat:gpt-4o", "openai-chat:gpt-4o-mini"], many(129), True),
+        (lambda ctx: "openai-chat:gpt-4o", many(129), False),
+    ],
+)
+def test_too_many_tools_are_told_of_by_the_check_and_when_the_runtime_is_built(model, tools, warns, caplog):
+    crowded = agent("crowded", *tools, model=model)
+    assert warned(crowded) == [("too-many-tools", "crowded")] * warns
+    Runtime(crowded)
+    assert ("'crowded' has 129 tools and edges, and openai-chat:gpt-4o takes 128 at most" in caplog.text) == warns

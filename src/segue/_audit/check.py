@@ -15,7 +15,17 @@ from .._team.tools import Tool
 from .graph import actions_of
 from .overlap import overlaps
 
-CODES = ("dead-ends", "unreachable", "cycles", "unbounded-delegation", "descriptions", "overlap", "people", "tasks")
+CODES = (
+    "dead-ends",
+    "unreachable",
+    "cycles",
+    "unbounded-delegation",
+    "descriptions",
+    "overlap",
+    "people",
+    "tasks",
+    "too-many-tools",
+)
 _MOVES = ("handoff", "detour", "transfer")
 
 
@@ -98,6 +108,7 @@ def check(team: Team, budget: Budget | None = None, allow: Sequence[str] = (), b
         *_overlapping(team, by_meaning),
         *_unattended(team, floor),
         *_cut_short(team, floor, reached),
+        *(Finding("too-many-tools", [name], problem) for name, problem in team.overloaded()),
     ]
     for warning in warnings:
         warning.allowed = all((warning.code, name) in accepted for name in warning.agents)

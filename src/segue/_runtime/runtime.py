@@ -97,6 +97,8 @@ class Runtime(Generic[Out]):
             raise DefinitionError("compaction= takes a Compaction, such as Compaction(tokens=50_000).")
         team = Team(root, frozen(agents), model, frozen(guards), frozen(middleware), compaction.result_chars or 0)
         team.check_priced(budget)
+        for _, problem in team.overloaded():
+            log.warning("%s", problem)
         if is_factory := inspect.isroutine(deps) or isinstance(deps, partial):
             check_factory(deps)
         if not all(callable(fn) and not inspect.iscoroutinefunction(fn) for fn in reducers.values()):

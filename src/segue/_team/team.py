@@ -10,6 +10,7 @@ from .._kernel.errors import DefinitionError
 from ..models._connect import connect, forced_choice
 from ..models._families import EXAMPLE
 from ..models._protocol import Provider
+from ..models._quirks import FEWEST_TOOLS, too_many_tools
 from .agents import Agent, Flow, Person
 from .choosing import Choice, ModelChoice, Pool, Tune, is_function, tuned
 from .edges import AskHuman, Edge, Retry, TakeBack
@@ -263,6 +264,18 @@ class Team:
                         f"{source} under a budget in usd, but the model {provider.name!r} of agent {member.name!r} "
                         "has no known price. Limit tokens= or model_calls= instead."
                     )
+
+    def overloaded(self) -> Iterator[tuple[str, str]]:
+        """Each agent that always has more tools than its model takes, and the words for that.
+
+        It is no `DefinitionError`: the agent may never be asked, or a `Brief` may narrow its tools.
+        """
+        for name, member in self.members.items():
+            count = len(member.actions) - len(member.conditional)
+            if count > FEWEST_TOOLS and not self.round(name, "model"):  # Middleware may choose among them.
+                most = getattr(member.provider, "most_tools", None)
+                if most is not None and count > most:
+                    yield name, f"{too_many_tools(name, count, member.provider.name, most)}."
 
     def reachable(self, starts: Sequence[Agent | Flow]) -> list[Agent | Flow]:
         queue: list[Any] = list(starts)

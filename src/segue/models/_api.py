@@ -24,7 +24,7 @@ from ._keys import plain_keys, renamed
 from ._media import Blob, Piece, pieces
 from ._model import Model
 from ._protocol import OutputSpec, RawCall, Reply, Request, ToolSpec
-from ._quirks import Quirks
+from ._quirks import Quirks, too_many_tools
 from ._reader import Json, Reader, Result, parsed
 
 EMPTY = "(empty)"
@@ -282,10 +282,7 @@ class Api(ABC):
             shown = quirks.forbids_calls and (quirks.binds_reasoning or not (alone and output))
             specs = (request.withheld or specs) if shown else ()
         if quirks.most_tools and len(specs) > quirks.most_tools:
-            raise Fault(
-                f"agent {request.agent!r} has {len(specs)} tools and edges, and this API takes {quirks.most_tools} at "
-                "most. Share them among several agents, or hide some with `when=`"
-            )
+            raise Fault(too_many_tools(request.agent, len(specs), "this API", quirks.most_tools))
         return b"[%b]" % b",".join(self.tools(specs, hosted, output)) if specs or hosted else b"", output
 
     def _encoded_tool(self, spec: ToolSpec) -> bytes:

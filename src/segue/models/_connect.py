@@ -84,6 +84,11 @@ class Fallback:
     def typed_beside_tools(self) -> bool:
         return all(getattr(provider, "typed_beside_tools", True) for provider in self._providers)
 
+    @property
+    def most_tools(self) -> int | None:
+        limits = [getattr(provider, "most_tools", None) or 0 for provider in self._providers]
+        return max(limits) if all(limits) else None
+
     async def reply(self, request: Request) -> Reply:
         listener, spoken = request.on_text, False
 

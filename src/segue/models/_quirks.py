@@ -146,6 +146,16 @@ _SERVED_BY = {
 }
 
 
+FEWEST_TOOLS = min(quirks.most_tools for quirks in (*QUIRKS.values(), *_NATIVE.values()) if quirks.most_tools)
+
+
+def too_many_tools(agent: str, count: int, api: str, most: int) -> str:
+    return (
+        f"agent {agent!r} has {count} tools and edges, and {api} takes {most} at most. Share them among several "
+        "agents, or hide some with `when=`"
+    )
+
+
 def quirks_of(prefix: str, model: str, host: str, named: str | None = None) -> Quirks:
     """The server's quirks (by setting, host or model's name, in that order), and then the model's own."""
     model = model.lower()

@@ -125,6 +125,13 @@ class Remote:
             return self._api.quirks.schema in ("with_tools", "never")
         return True
 
+    @property
+    def most_tools(self) -> int | None:
+        """By the environment as it is now. A fresh provider is asked, so that this one reads it at its first call."""
+        with suppress(Fault):
+            return Remote(self.name, self._model)._api.quirks.most_tools
+        return None
+
     async def reply(self, request: Request) -> Reply:
         try:
             transport = await self._connected()
