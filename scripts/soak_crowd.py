@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from segue import Agent, Conversation, InvalidInput, Runtime, events, tool
+from segue import Agent, Conversation, InvalidInput, NotFound, Runtime, events, tool
 from segue.models import Request
 from segue.testing import FunctionModel, call
 
@@ -65,7 +65,7 @@ async def _act(chat: Conversation, item: str, name: str) -> bool:
         try:
             await chat.take(by=name, force=True)
             await chat.say(item, by=name)
-        except InvalidInput:  # Another operator has forced their way in.
+        except (InvalidInput, NotFound):  # Another operator has forced their way in, or nobody has written yet.
             return False
         with suppress(InvalidInput):
             await chat.release(by=name)

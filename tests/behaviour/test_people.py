@@ -9,6 +9,7 @@ from segue import (
     Busy,
     Compaction,
     InvalidInput,
+    NotFound,
     Person,
     ask_user,
     delegate,
@@ -74,9 +75,21 @@ async def test_an_agent_is_told_when_a_handoff_comes_straight_back(chat_with):
     assert "support gave the conversation back" in (await chat.release(by="dana")).text
 
 
+async def test_a_mistyped_id_is_not_taken_but_an_operator_can_speak_first_in_a_new_conversation(start):
+    runtime = await start(Agent("desk"), model=Play(desk=[last]))
+    with pytest.raises(NotFound, match="no conversation 'chta'"):
+        await runtime.conversation("chta").take(by="dana")
+    assert await runtime.conversations() == []
+    chat = runtime.conversation()
+    await chat.take(by="dana")
+    await chat.say("Your flight is late.", by="dana")
+    assert await said(chat) == ["Your flight is late."]
+
+
 async def test_a_notice_waits_for_the_release_and_then_gets_a_turn(chat_with):
     model = Play(desk=[last])
     chat = await chat_with(Agent("desk"), model=model)
+    await chat.post("A new ticket", by="crm", wake=False)
     assert (await chat.take(by="dana")).agent == "person"
     await chat.post("paid", by="bank")
     assert not model.requests
@@ -241,6 +254,7 @@ async def test_a_claim_outlasts_a_cancel_a_rename_and_a_fork_and_goes_with_erasu
 async def test_what_the_user_told_the_operator_meets_the_guards_and_blocks_no_later_message(chat_with):
     screen = guards.input(lambda check: guards.Block("No.") if "4242" in check.text else None)
     chat = await chat_with(Agent("desk", guards=[screen]), model=Play(desk=[everything]))
+    await chat.post("A new ticket", by="crm", wake=False)
     await chat.take(by="dana")
     await chat.send("My card is 4242")
     await chat.say("Thank you.", by="dana")

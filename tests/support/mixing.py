@@ -8,6 +8,7 @@ from segue import (
     Busy,
     Context,
     InvalidInput,
+    NotFound,
     NotPending,
     Person,
     TurnFailed,
@@ -98,7 +99,8 @@ class Crowd:
             elif roll < 0.72:
                 await self._write(chat.post(text, by="clock", key=text, after=DELAY), text)
             elif roll < 0.84:
-                await self._write(chat.take(by=name, force=not wait))
+                with suppress(NotFound):  # Nobody has begun it yet.
+                    await self._write(chat.take(by=name, force=not wait))
             elif roll < 0.88:
                 await self._write(chat.cancel())
             else:

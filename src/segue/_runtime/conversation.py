@@ -34,6 +34,9 @@ Sendable = str | Part | Sequence[str | Part]
 class Conversation(Generic[Out]):
     """One user's exchange with a team. Get one from `Runtime.conversation`, in any process; it holds nothing open."""
 
+    _named = True
+    """Its id was given, and so may be mistyped."""
+
     def __init__(self, core: Core, address: Address) -> None:
         self.id = address.id
         self._core, self._address = core, address
@@ -125,11 +128,20 @@ class Conversation(Generic[Out]):
     async def take(self, *, by: str, force: bool = False) -> Turn[Out]:
         """Claim the waiting seat of a person, or take the floor from whichever agent has it.
 
+        It raises `NotFound` for an id that was given, and that no conversation has.
+
         Args:
             by: The operator's name.
             force: Take it even from another operator. Without this, that raises `Busy`.
         """
-        return await self._do(Take(checked_name(by, "by"), bool(force)))
+        command, store = Take(checked_name(by, "by"), bool(force)), self._core.store
+        # A first message may be on its way into the journal, from this process or as a letter.
+        known = not self._named or self.id in self._core.journals.holds
+        if not (known or await store.letters(self.id) or await store.head(self.id)):
+            raise NotFound(
+                f"there is no conversation {self.id!r} to take. Check the id, or begin it with post(..., wake=False)."
+            )
+        return await self._do(command)
 
     async def say(self, content: Sendable, *, by: str, key: str | None = None) -> Turn[Out]:
         """Say `content` to the user, as the operator `by` who has the conversation. A repeated `key` adds nothing."""

@@ -157,7 +157,10 @@ class Runtime(Generic[Out]):
             {} if metadata is None else checked_data(metadata, "metadata"),
             "" if owner is None else checked_name(owner, "owner"),
         )
-        return Conversation(self._core, address)
+        chat: Conversation[Out] = Conversation(self._core, address)
+        if id is None:
+            chat._named = False
+        return chat
 
     async def conversations(
         self,
