@@ -2,13 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import count
 
 import pytest
 
-from segue import Agent, Context, NotFound, Runtime, delegate
+from segue import Agent, Context, NotFound, NotPending, Runtime, delegate, tool
 from segue._runtime.runtime import core_of
 from segue._stores.memory import MemoryStore
 from segue.testing import FunctionModel, call
+from tests.support.scripts import Gate, Play, said
 
 
 class Slow(MemoryStore):
@@ -197,7 +199,7 @@ async def test_a_message_that_is_being_stored_is_not_refused_because_the_holder_
         assert (await second).status == "paused"  # The first turn's tool was cut off, and is in doubt.
 
 
-async def test_the_lease_is_let_go_when_the_deps_of_a_cancelled_message_cannot_be_made():
+async def test_the_lease_is_let_go_when_the_deps_of_a_queued_message_cannot_be_made():
     made, fail = [], asyncio.Event()
 
     async def deps(origin):
@@ -211,7 +213,7 @@ async def test_the_lease_is_let_go_when_the_deps_of_a_cancelled_message_cannot_b
         first, second = await begun(chat.send("slow one")), await begun(chat.send("two"))
         desk.go.set()
         await first
-        others = [await begun(chat.cancel()), await begun(chat.post("paid", by="bank", wake=False))]
+        others = [await begun(chat.cancel(timer="none")), await begun(chat.post("paid", by="bank", wake=False))]
         fail.set()
         with pytest.raises(LookupError):
             await second
@@ -272,3 +274,87 @@ async def test_a_stream_elsewhere_is_told_of_an_erasure_that_comes_just_after_it
         store.armed = True
         with pytest.raises(NotFound, match="erased"):
             await anext(other.chat().stream("two"))
+
+
+def stuck_deps(nth):
+    """A `deps` function that never returns from its `nth` call, and the gate at which that call waits."""
+    gate, calls = Gate(), count(1)
+
+    async def deps(origin):
+        if next(calls) == nth:
+            await gate()
+
+    return deps, gate
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+@pytest.mark.parametrize("queued", [False, True])
+async def test_a_cancel_does_not_wait_for_a_deps_function_and_stops_the_message_that_does(queued, elsewhere):
+    store, (deps, gate) = Slow(), stuck_deps(2)
+    async with Desk(store, deps=deps) as desk, Desk(store) as other:
+        first = await begun(desk.chat().send("slow one" if queued else "one"))
+        second = await begun(desk.chat().send("two"))
+        desk.go.set()
+        await asyncio.gather(first, gate.reached())
+        notice = await begun(desk.chat().post("paid", by="bank", wake=False))
+        assert (await (other if elsewhere else desk).chat().cancel(by="ana")).status == "cancelled"
+        assert (await second).status == "cancelled"
+        await notice
+        assert [event.by for event in await desk.chat().events() if event.kind == "cancelled"] == ["ana"]
+        assert (await desk.chat().send("three")).text == "three for None"
+        assert (await said(desk.chat(), "user"))[1:] == ["two", "three"]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_an_erasure_does_not_wait_for_a_deps_function(elsewhere):
+    store, (deps, gate) = Slow(), stuck_deps(1)
+    async with Desk(store, deps=deps) as desk, Desk(store) as other:
+        sending = await gate.holding(desk.chat().send("one"))
+        await (other if elsewhere else desk).chat().delete()
+        assert ((await sending).status, await desk.chat().events()) == ("cancelled", [])
+
+
+async def test_an_approval_that_waits_for_its_deps_gives_way_to_a_cancel():
+    (deps, gate), paid = stuck_deps(2), []
+    pay = tool(lambda: paid.append(1), name="pay", approval=True)
+    async with Runtime(Agent("desk", tools=[pay]), model=Play(desk=[call("pay")]), deps=deps) as runtime:
+        chat = runtime.conversation()
+        approving = await gate.holding(chat.approve((await chat.send("Pay")).pending[0].id, by="ana"))
+        assert (await chat.cancel()).status == "cancelled"
+        with pytest.raises(NotPending, match="cancelled"):
+            await approving
+    assert not paid
+
+
+async def test_dropping_a_timer_does_not_interrupt_a_deps_function():
+    deps, gate = stuck_deps(1)
+    async with Desk(Slow(), deps=deps) as desk:
+        sending = await gate.holding(desk.chat().send("one"))
+        dropping = await begun(desk.chat().cancel(timer="none"))
+        gate.open()
+        assert [(await sending).text, (await dropping).status != "cancelled"] == ["one for None", True]
+
+
+@pytest.mark.parametrize("erased", [False, True])
+async def test_a_sealed_command_that_is_stored_a_second_time_is_dropped(erased, caplog):
+    class Keeping(MemoryStore):
+        async def deposit(self, id, letter):
+            self.kept = letter
+            return await super().deposit(id, letter)
+
+    store = Keeping()
+    async with Desk(store, chain_key="secret") as desk, Desk(store, chain_key="secret") as other:
+        await desk.chat().send("slow one", wait=False)
+        await settle()
+        await other.chat().send("two", wait=False)
+        desk.go.set()
+        await other.chat().wait()
+        letter = store.kept
+        if erased:
+            await desk.chat().redact()
+    await store.deposit("c", letter)
+    async with Desk(store, chain_key="secret") as desk:
+        await desk.chat().send("three")
+        assert await said(desk.chat(), "user") == (["three"] if erased else ["slow one", "two", "three"])
+    assert "was dropped" in caplog.text
+    assert not await store.letters("c")

@@ -399,6 +399,8 @@ def _delivered(state: State, event: ev.Delivered) -> None:
     """With no letter, it says that steps were under way until now, so that the time counts."""
     if not event.letter:
         state.clock += max(0.0, event.at - state.at)
+    elif state.keyed:
+        state.keys[inbox.LETTER_KEY + event.letter] = ("", event.seq)
 
 
 def _nothing(state: State, event: ev.Event) -> None:

@@ -13,8 +13,8 @@ from .rules import is_open
 from .writes import Data
 
 USER = "user"
-NOTICE_KEY, SAID_KEY = "notice\n", "said\n"
-"""A key is one line, so these prefixes keep the three kinds apart."""
+NOTICE_KEY, SAID_KEY, LETTER_KEY = "notice\n", "said\n", "letter\n"
+"""A key is one line, so these prefixes keep the kinds apart."""
 
 
 def received(state: State, event: ev.Received) -> None:

@@ -14,7 +14,7 @@ from ..._journal.writer import Writer
 from ..._kernel import events as ev
 from ..._kernel.decide import decide_cancelled
 from ..._kernel.errors import StoreError, describe
-from ..._kernel.rules import reached
+from ..._kernel.rules import is_open, is_stopping, reached
 from ..commands import Await, Cancel, Decide, LateResult, Load, Post, Send, Take
 from ..core import Caller, Core
 from ..run.loop import Halt
@@ -22,7 +22,7 @@ from ..run.run import Run
 from ..setup import Address
 from ..steps import STEPS
 from .admit import Way, admit
-from .letters import check_not_erased, finish, opened
+from .letters import Letter, check_not_erased, finish, opened
 
 OPENERS = (Send, Post, Take, Load)
 """The commands that can be a conversation's first."""
@@ -35,6 +35,8 @@ class Desk:
     """The holder has only come to cancel. It moves nothing else, and may have no declarations."""
     remote: frozenset[int] = frozenset()
     """The messages whose senders wait in other processes."""
+    making_deps: asyncio.Timeout | None = None
+    """While the leader waits for a `deps` function. It expires when the turn is cancelled."""
     _last_letter = 0
     _evicting = False
     _postman: "asyncio.Task[None] | None" = None
@@ -52,7 +54,7 @@ class Desk:
             return False
         if hold.evicted:
             return not self._evicting
-        return hold.letters or (bool(hold.mail) and not self.winding)
+        return hold.letters or (bool(hold.mail) and (not self.winding or hold.mail[0][0].cancels))
 
     def ring(self) -> None:
         """Steps that the postman starts get the holder's context variables, and not those of whoever rang."""
@@ -87,8 +89,14 @@ class Desk:
         if not self.run.stopping:
             self.run.decide = decide_cancelled
 
+    def drop_deps(self) -> None:
+        if self.making_deps is not None and not self.making_deps.expired():
+            self.making_deps.reschedule(0)
+
     async def _act(self, touches_tasks: bool = True) -> None:
         run = self.run
+        if self.making_deps is not None and is_open(self.state) and is_stopping(self.state, self.state.root):
+            self.drop_deps()
         run.cut_short(touches_tasks)
         self.state.ready.update(dict.fromkeys(self.state.root.walk(tasks=False)))
         run.take()  # The leader begins turns, but it may be busy with one step while this makes others ready.
@@ -141,15 +149,18 @@ class Desk:
             each.seq for each in self.state.inbox if each.seq in waiting and each.seq > self.state.root.steered
         )
 
+    def unsealed(self, sealed: bytes) -> Letter | None:
+        return opened(self.hold.id, self.state, sealed, self.run.writer.key if self.core.sealed else None)
+
     async def open_letters(self) -> None:
         hold, run = self.hold, self.run
         hold.letters = False
         for number, sealed in await self.core.store.letters(hold.id):
             if number <= self._last_letter:  # Its commit is still on the way.
                 continue
-            if (letter := opened(hold.id, sealed, run.writer.key if self.core.sealed else None)) is None:
+            if (letter := self.unsealed(sealed)) is None:
                 log.error(
-                    "a command for %r was dropped: it is damaged, or was not sealed with the chain's key", hold.id
+                    "a command for %r was dropped: it is damaged, repeated, or not sealed with the chain's key", hold.id
                 )
                 await self.core.store.withdraw(hold.id, number)
                 continue

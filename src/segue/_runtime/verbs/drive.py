@@ -17,6 +17,7 @@ from ..commands import Await, LateResult, Resume
 from ..core import Caller
 from ..run.loop import IS_APART, Halt
 from .admit import admit, begin, expire
+from .deps import first_deps, make_deps
 from .desk import OPENERS, Desk, log
 from .fit import bridge, check_fit
 from .letters import check_not_erased
@@ -54,8 +55,12 @@ class Driver(Desk):
                 )
             self.wind()
         else:
-            if state.nonce:
-                run.lookup.deps = await run.setup.deps_for(caller.address, state)
+            if caller.address.deps is not None:
+                run.lookup.deps = caller.address.deps
+            elif not run.setup.deps_is_factory:
+                run.lookup.deps = run.setup.deps
+            elif state.nonce:
+                await first_deps(self, caller)
             if run.setup.renamed or state.renamed:
                 bridge(run)
         if letters:
@@ -286,7 +291,7 @@ class Driver(Desk):
         """Lead for a verb that has been handed the lead, because its message is next."""
         try:
             self._context = contextvars.copy_context()
-            self.run.lookup.change_deps(await self.run.setup.deps_for(caller.address, self.state))
+            await make_deps(self, caller.address)
             self._stream(caller, self.state.seq)
         except BaseException:
             self.give_back(caller)

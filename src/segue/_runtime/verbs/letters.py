@@ -23,6 +23,7 @@ from ..._kernel import events as ev
 from ..._kernel.codec import decode
 from ..._kernel.errors import NotFound, SegueError
 from ..._kernel.frames import State
+from ..._kernel.inbox import LETTER_KEY
 from ..._kernel.rules import reached
 from ..._kernel.writes import Data
 from ..commands import Await, Command, Post, Resume, Send
@@ -42,6 +43,8 @@ class Letter(Struct):
     metadata: Data
     waits: bool
     """Its sender means to run the message's turn itself, with its own deps."""
+    nonce: str = ""
+    """The conversation's, once it has had a turn. From then on only an erasure changes that."""
 
 
 def _seal(id: str, body: bytes, key: bytes | None) -> bytes:
@@ -49,11 +52,14 @@ def _seal(id: str, body: bytes, key: bytes | None) -> bytes:
     return hmac.digest(key or b"", f"letter {id}\n".encode() + body, "sha256")
 
 
-def opened(id: str, sealed: bytes, key: bytes | None) -> Letter | None:
+def opened(id: str, state: State, sealed: bytes, key: bytes | None) -> Letter | None:
+    """None if it is damaged or, with a key, if it is forged, was delivered before, or dates from before an erasure."""
     seal, body = sealed[:32], sealed[32:]
     if key is None or hmac.compare_digest(seal, _seal(id, body, key)):
         with suppress(msgspec.MsgspecError, SegueError):
-            return msgspec.json.decode(body, type=Letter)
+            letter = msgspec.json.decode(body, type=Letter)
+            if key is None or (letter.nonce in ("", state.nonce) and LETTER_KEY + letter.token not in state.keys):
+                return letter
     return None
 
 
@@ -65,19 +71,19 @@ async def deposit(core: Core, caller: Caller) -> None:
     if isinstance(command, Resume) and command.crashed_only:
         raise busy(address.id)
 
-    def look(session: Session) -> int:
+    def look(session: Session) -> tuple[int, str]:
         if core.sealed:
             session.key_to_write()
         check(address.id, session.state, command, True)
-        return session.state.seq
+        return session.state.seq, "" if session.state.turn is None else session.state.nonce
 
-    cursor = await core.journals.view(address.id, look)
+    cursor, nonce = await core.journals.view(address.id, look)
     if isinstance(command, Send | Post) and len(await store.letters(address.id)) >= MAX_QUEUE:
         raise busy(address.id)
     if isinstance(command, Send) and command.arrived is None:
         command.arrived = cursor
     token, waits = new_id(), caller.on_stored is None or address.deps is not None
-    body = msgspec.json.encode(Letter(token, command, address.owner, address.metadata, waits))
+    body = msgspec.json.encode(Letter(token, command, address.owner, address.metadata, waits, nonce))
     number = await store.deposit(address.id, _seal(address.id, body, core.journals.trust.key) + body)
     caller.letter, caller.command = Posting(token, number, cursor), Await("stopped" if caller.cancels else "stored")
     if caller.on_stored is not None:

@@ -100,7 +100,8 @@ class Journal:
     async def _read_mail(self) -> None:
         """Swarm can only be cancelled. Every letter is left for its sender, who gets the lease when the run ends."""
         letters = [
-            opened(self.id, sealed, self._writer.key) for _, sealed in await self._journals.store.letters(self.id)
+            opened(self.id, self._writer.state, sealed, self._writer.key)
+            for _, sealed in await self._journals.store.letters(self.id)
         ]
         self._cancelled |= any(letter and isinstance(letter.command, Cancel) for letter in letters)
 
