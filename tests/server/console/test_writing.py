@@ -2,10 +2,12 @@
 
 import json
 import signal
+from hashlib import sha256
 
 from playwright.sync_api import expect
 
 from tests.server.console.driving import answer, box, press, refund, restart, say
+from tests.support.cli import until
 
 GIVE = """(element, [kind, name, size]) => {
   const data = new DataTransfer();
@@ -29,6 +31,22 @@ def test_a_draft_outlasts_a_visit_to_the_inbox_and_a_reload_but_not_its_writer(a
     with page.expect_navigation():
         press(page, "Sign out")
     expect(box(page)).to_have_value("")
+
+
+def test_a_reload_keeps_a_drafts_small_files_and_names_those_that_it_loses(api, visit):
+    page = visit("ana", f"/c/{(id := api.start('hello'))}")
+    page.route("**/limits", lambda route: route.fulfill(json=api.ask("limits") | {"body_bytes": 2**24}))
+    page.reload()
+    box(page).evaluate(GIVE, ["paste", "large.txt", 2**20 + 1])
+    box(page).evaluate(GIVE, ["paste", "small.txt", 3])
+    until(lambda: "YWFh" in page.evaluate("JSON.stringify(sessionStorage)"))
+    page.reload()
+    expect(page.get_by_text("The reload did not keep large.txt. Attach it again.")).to_be_visible()
+    expect(page.get_by_role("button", name="Remove small.txt")).to_be_visible()
+    say(page, "look")
+    expect(page.locator(".message.user .attachment")).to_have_text("small.txt")
+    assert sha256(b"aaa").hexdigest() in json.dumps(api.ask(f"conversations/{id}/events"))
+    until(lambda: "YWFh" not in page.evaluate("JSON.stringify(sessionStorage)"))
 
 
 def test_messages_sent_during_a_turn_stay_in_view_and_arrive_in_order(api, visit, tmp_path):
@@ -65,7 +83,7 @@ def test_a_message_that_a_dead_server_did_not_take_goes_back_into_the_box(api, v
     expect(page.locator(".bubble")).to_have_count(2)
 
 
-def test_streamed_text_stays_after_a_cancel(visit):
+def test_streamed_text_stays_after_a_cancel_until_it_is_erased(api, visit):
     page = visit("ana")
     say(page, "drone")
     expect(page.locator(".live")).to_contain_text("Once upon a time")
@@ -74,6 +92,11 @@ def test_streamed_text_stays_after_a_cancel(visit):
     page.get_by_role("link", name="Inbox").click()
     page.go_back()
     expect(answer(page)).to_contain_text("Once upon a time")
+    page.reload()
+    expect(answer(page)).to_contain_text("Once upon a time")
+    api.ask(f"conversations/{page.url.rpartition('/')[2]}/redact", {})
+    expect(page.get_by_text("Once upon a time")).to_have_count(0)
+    until(lambda: "Once upon" not in page.evaluate("JSON.stringify(sessionStorage)"))
 
 
 def test_a_long_answer_does_not_fold(visit):

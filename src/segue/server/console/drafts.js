@@ -3,6 +3,9 @@
 const PREFIX = `segue draft ${new URL("..", import.meta.url).pathname} `;
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 const drafts = new Map();
+/** A tab's storage holds about five million characters. */
+const KEPT_BYTES = 2 ** 20;
+const KEPT_REPLIES = 20;
 
 export const recall = (name) => JSON.parse(sessionStorage.getItem(PREFIX + name));
 
@@ -11,9 +14,20 @@ export function remember(name, value) {
     if (value) sessionStorage.setItem(PREFIX + name, JSON.stringify(value));
     else sessionStorage.removeItem(PREFIX + name);
   } catch {
-    // The tab's storage is full. The text is still on the page.
+    // The tab's storage is full. Words come before files, and what does not fit is still on the page.
+    const other = Object.keys(sessionStorage).find((key) => key.startsWith(`${PREFIX}files `));
+    if (!other) return;
+    sessionStorage.removeItem(other);
+    remember(name, value);
   }
 }
+
+const labelOf = ({ name, size, lastModified }) => `${size} ${lastModified} ${name}`;
+const packed = async (file) => ({
+  label: labelOf(file), name: file.name, type: file.type, lastModified: file.lastModified,
+  data: btoa(Array.from(new Uint8Array(await file.arrayBuffer()), (byte) => String.fromCharCode(byte)).join("")),
+});
+const unpacked = ({ name, data, type, lastModified }) => new File([Uint8Array.from(atob(data), (each) => each.charCodeAt(0))], name, { type, lastModified });
 
 /** The next person at this tab must not find the last one's words. */
 export function claimDrafts(caller) {
@@ -23,7 +37,7 @@ export function claimDrafts(caller) {
   remember("caller", caller);
 }
 
-/** One conversation's message in the writing, and those on their way. Files last until a reload. */
+/** One conversation's message in the writing, and those on their way. */
 class Draft {
   text = "";
   files = [];
@@ -34,13 +48,37 @@ class Draft {
   error = "";
   /** Messages that the journal does not show yet, oldest first. */
   outbox = [];
-  /** By the `seq` that ended it, streamed text that was never stored. */
-  unfinished = new Map();
   onChange = () => {};
+  /** By the `seq` of the event that ended it, streamed text that was never stored. */
+  #unfinished;
+  #keptFiles = [];
 
   constructor(id) {
     this.id = id;
-    this.#takeBack((recall(`message ${id}`) ?? []).map((message) => ({ ...message, files: [] })));
+    this.#unfinished = new Map(recall(`unfinished ${id}`));
+    const stored = new Map(recall(`files ${id}`)?.map((file) => [file.label, file]));
+    const messages = recall(`message ${id}`) ?? [];
+    const restored = ({ files = [] }) => files.filter(({ label }) => stored.has(label)).map(({ label }) => unpacked(stored.get(label)));
+    this.#takeBack(messages.map((message) => ({ ...message, files: restored(message) })));
+    this.#keptFiles = this.files;
+    const lost = messages.flatMap(({ files = [] }) => files).filter(({ label }) => !stored.has(label));
+    if (lost.length) this.error = `The reload did not keep ${lost.map(({ name }) => name).join(", ")}. Attach ${lost.length > 1 ? "them" : "it"} again.`;
+  }
+
+  /** The streamed text that `event` cut off, which is `reply` if it does so now. */
+  cutOffBy(event, reply) {
+    if (reply) this.#keepUnfinished(this.#unfinished.set(event.seq, { ...reply, at: event.at }));
+    const kept = this.#unfinished.get(event.seq);
+    return kept?.at === event.at ? kept : null; // A deleted conversation's id may be used again.
+  }
+
+  /** What was erased must leave the tab too. */
+  forget(event) {
+    if (this.#unfinished.delete(event.seq)) this.#keepUnfinished(this.#unfinished);
+  }
+
+  #keepUnfinished(replies) {
+    remember(`unfinished ${this.id}`, replies.size > 0 && [...replies].slice(-KEPT_REPLIES));
   }
 
   edit(changes) {
@@ -50,7 +88,8 @@ class Draft {
 
   /** The conversation has got its id. */
   rename(id) {
-    remember(`message ${this.id}`, null);
+    for (const what of ["message", "files"]) remember(`${what} ${this.id}`, null);
+    this.#keptFiles = [];
     drafts.delete(this.id);
     drafts.set((this.id = id), this);
     this.#changed();
@@ -90,9 +129,20 @@ class Draft {
   }
 
   #changed() {
-    const unsent = [...this.outbox, this].filter((message) => message.text && !message.stored);
-    remember(`message ${this.id}`, unsent.length > 0 && unsent.map(({ text, key }) => ({ text, key })));
+    const unsent = [...this.outbox, this].filter((message) => (message.text || message.files.length) && !message.stored);
+    const named = (file) => ({ name: file.name, label: labelOf(file) });
+    remember(`message ${this.id}`, unsent.length > 0 && unsent.map(({ text, key, files }) => ({ text, key, files: files.map(named) })));
+    this.#keepFiles(unsent.flatMap((message) => message.files));
     this.onChange();
+  }
+
+  async #keepFiles(files) {
+    if (files.length === this.#keptFiles.length && files.every((file, index) => file === this.#keptFiles[index])) return;
+    this.#keptFiles = files;
+    let room = KEPT_BYTES;
+    const small = files.filter((file) => file.size <= room && (room -= file.size) >= 0);
+    const read = await Promise.all(small.map(packed)).catch(() => []); // Sending tells of a file that cannot be read.
+    if (this.#keptFiles === files) remember(`files ${this.id}`, read.length > 0 && read);
   }
 }
 

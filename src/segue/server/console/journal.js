@@ -45,15 +45,15 @@ export class Journal {
   forkedAt = 0;
   #waiting = new Set();
   #unread = [];
-  #unfinished;
+  #writing;
   #abstained = null;
   #replies = new Map();
   #asking = new Map();
   #said = "";
   #endorsed = new Map();
 
-  constructor({ unfinished }) {
-    this.#unfinished = unfinished;
+  constructor(writing) {
+    this.#writing = writing;
   }
 
   get cursor() {
@@ -112,9 +112,8 @@ export class Journal {
 
   /** Streamed text that no event will hold stays on the screen, and says so. */
   #breakOff(event, why = "cut off") {
-    if (this.draft) this.#unfinished.set(event.seq, this.draft);
+    const kept = this.#writing.cutOffBy(event, this.draft);
     this.draft = null;
-    const kept = this.#unfinished.get(event.seq);
     if (kept) this.#push("agent", event, { agent: kept.agent, content: kept.text, streamed: true, tag: `${why}, and not stored` });
   }
 
@@ -124,7 +123,7 @@ export class Journal {
   }
 
   _erased(event) {
-    this.#unfinished.delete(event.seq);
+    this.#writing.forget(event);
   }
 
   _received(event) {
