@@ -29,6 +29,9 @@ def swarm(*peers: Members) -> Agent:
     """Peers that can each hand off to any other. The first agent among them begins with the floor.
 
     A flow cannot hold the floor, so the agents delegate to it, and its answer is forwarded to the user.
+
+    Args:
+        peers: Agents or flows. For a way to a peer that has options of its own, give an edge to it.
     """
     members = _workers("swarm", listed("swarm", peers))
     agents = [target_of(member) for member in members if isinstance(target_of(member), Agent)]
@@ -66,7 +69,11 @@ _SUPERVISE = (
 
 
 def supervisor(*lead_and_workers: Members) -> Agent:
-    """A lead (an agent, or a name for a new one) that delegates to the workers after it, and sums up."""
+    """A lead that delegates to workers, and sums up.
+
+    Args:
+        lead_and_workers: The lead, as an agent or a name for a new one. Then the workers: agents, flows or delegates.
+    """
     lead, workers = _lead("supervisor", listed("supervisor", lead_and_workers, least=2), _SUPERVISE)
     return replace(lead, tools=[*lead.tools, *(w if isinstance(w, Edge) else delegate(w) for w in workers)])
 
@@ -83,6 +90,9 @@ def deep_agent(*lead_and_workers: Members) -> Agent:
 
     The general worker has the lead's model, skills, guards and tools, but nothing that leads to another agent. An edge
     with `remember=True` or `background=True` is a tool of its own.
+
+    Args:
+        lead_and_workers: The lead, as an agent or a name for a new one. Then any workers: agents, flows or delegates.
     """
     lead, workers = _lead("deep_agent", listed("deep_agent", lead_and_workers), _PLAN)
     general = Agent(

@@ -17,11 +17,18 @@ T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
+    """What every pattern that gives a flow takes."""
+
     name: str
+    """The flow's name. The default is made of the pattern's and the members' names."""
     description: str
+    """What the flow does, for the model that chooses it."""
     version: str | int
+    """Change it when the members change, and keep the old flow on the team until its runs end."""
     output: Any
+    """The type of the flow's output. The default follows from the members' types."""
     examples: Sequence[str]
+    """Requests that suit the flow, for a router."""
     writes: Sequence[str]
     """The keys of the state that members may change."""
 
@@ -37,7 +44,13 @@ class Branch(BaseModel, Generic[T]):
 
 
 def pipeline(*stages: Members, **options: Unpack[Options]) -> Flow:
-    """Give each stage the output of the one before it. A `BreakLoop` skips the rest, and is passed outward."""
+    """Give each stage the output of the one before it. A `BreakLoop` skips the rest, and is passed outward.
+
+    Args:
+        stages: Agents, flows, delegates or functions, in order.
+        options: The flow's `name`, `description`, `version`, `output` and `examples`, as `flow` takes them, and
+            `writes`, the keys of the state that members may change.
+    """
     members = _members("pipeline", stages, options)
 
     async def run(ctx: FlowContext, value: Any) -> Any:
@@ -56,8 +69,13 @@ def loop(
 ) -> Flow:
     """Run `body` in order, over and over on its own output, until a `BreakLoop` or for `rounds` rounds.
 
-    The cap is reported by the event `loop_capped`, and as `at_cap` says: by a note after an output that is text, by
-    nothing more, or by failing.
+    Args:
+        body: Agents, flows, delegates or functions, in order.
+        rounds: The cap. Reaching it is reported by the event `loop_capped`.
+        at_cap: What else happens there: `note` adds a note to an output that is text, `keep` leaves the output as it
+            is, and `fail` fails the flow.
+        options: The flow's `name`, `description`, `version`, `output` and `examples`, as `flow` takes them, and
+            `writes`, the keys of the state that members may change.
     """
     members = _members("loop", body, options)
     _check_rounds("loop", rounds)
@@ -91,6 +109,12 @@ def parallel(*branches: Members, join: Member | None = None, **options: Unpack[O
     """Give all of `branches` the request at once. Their `Branch`es are the output, or else what `join` is given.
 
     It fails only if every branch does.
+
+    Args:
+        branches: Agents, flows, delegates or functions.
+        join: The member that makes one output of the branches'.
+        options: The flow's `name`, `description`, `version`, `output` and `examples`, as `flow` takes them, and
+            `writes`, the keys of the state that members may change.
     """
     members = _members("parallel", branches, options)
     joins = [] if join is None else _members("parallel", [join], options)
@@ -118,6 +142,12 @@ def race(*runners: Members, accept: Callable[[Any], object] | None = None, **opt
     """Give all of `runners` the request at once. The output is the first that `accept` passes, and the rest stop.
 
     A runner that fails is passed over. The race fails if no output is accepted.
+
+    Args:
+        runners: Agents, flows, delegates or functions; two or more.
+        accept: A function that says whether an output will do. It cannot be async. By default any output will.
+        options: The flow's `name`, `description`, `version`, `output` and `examples`, as `flow` takes them, and
+            `writes`, the keys of the state that members may change.
     """
     members = _members("race", runners, options, least=2)
     if accept is not None and (not callable(accept) or inspect.iscoroutinefunction(accept)):
@@ -135,7 +165,15 @@ def race(*runners: Members, accept: Callable[[Any], object] | None = None, **opt
 
 
 def debate(*debaters: Members, judge: Member, rounds: int = 2, **options: Unpack[Options]) -> Flow:
-    """In each round all debaters speak at once, having read the earlier rounds. Then `judge` gives the output."""
+    """In each round all debaters speak at once, having read the earlier rounds. Then `judge` gives the output.
+
+    Args:
+        debaters: Agents, flows, delegates or functions; two or more.
+        judge: The member that reads the whole debate, and answers the request.
+        rounds: How often each debater speaks.
+        options: The flow's `name`, `description`, `version`, `output` and `examples`, as `flow` takes them, and
+            `writes`, the keys of the state that members may change.
+    """
     members = _members("debate", debaters, options, least=2)
     last = _members("debate", [judge], options)[0]
     _check_rounds("debate", rounds)
