@@ -8,7 +8,7 @@ import pytest
 
 from segue import Agent, Runtime, ask_user, delegate
 from segue.server import create_app
-from segue.testing import FunctionModel, call
+from segue.testing import FunctionModel, Script, call
 from tests.server.harness import serving
 from tests.server.test_a2a import CANCELLED, WORKING, answer, message, pauses, peer, peer_of
 
@@ -19,11 +19,14 @@ class Bureau(FunctionModel):
     def __init__(self, **edge):
         super().__init__(self._reply)
         self.go = defaultdict(asyncio.Event)
-        self.desk = Agent("desk", tools=[delegate(Agent("clerk"), background=True, **edge), ask_user])
+        self.desk = Agent("desk", tools=[delegate(Agent("clerk", tools=[ask_user]), background=True, **edge), ask_user])
 
     async def _reply(self, request):
         last = request.messages[-1]
         if request.agent == "clerk":
+            if last.text == "unsure":
+                await self.go["unsure"].wait()
+                return call("ask_user", question="Which?")
             await self.go[last.text].wait()
             return f"found-{last.text}"
         if last.role == "tool" or last.kind:
@@ -64,7 +67,7 @@ async def test_a_cancel_stops_its_own_tasks_work_and_no_other(text):
 async def test_background_work_is_cancelled_beside_another_tasks_turn():
     bureau = Bureau()
     async with peer_of(bureau.desk, model=bureau) as it:
-        dropped, kept = await begun(it, "a"), await begun(it, "ask")
+        dropped, kept = await begun(it, "a"), await it.say("ask", context_id="c")
         assert (await it.cancel(dropped)).status.state == CANCELLED
         assert answer(await it.say("red", task_id=kept.id)) == "Begun."
 
@@ -76,6 +79,40 @@ async def test_each_task_ends_with_its_own_report():
             assert (await it.get(task)).status.state == WORKING
             bureau.go[word].set()
             assert answer(await ended(it, task)) == f"found-{word}"
+
+
+async def test_one_tasks_question_neither_pauses_another_nor_gives_it_the_answer():
+    bureau = Bureau()
+    async with peer_of(bureau.desk, model=bureau) as it:
+        working, asked = await begun(it, "a"), await it.say("ask", context_id="c")
+        assert (await it.get(working)).status.state == WORKING
+        assert (await it.say("red", context_id="c")).id == asked.id
+        bureau.go["a"].set()
+        assert answer(await ended(it, working)) == "found-a"
+
+
+async def test_a_workers_question_is_its_own_tasks_while_another_works():
+    bureau = Bureau()
+    async with peer_of(bureau.desk, model=bureau) as it:
+        first, second = await begun(it, "unsure"), await begun(it, "b")
+        bureau.go["unsure"].set()
+        assert [pause["text"] for pause in pauses(await ended(it, first))] == ["Which?"]
+        assert (await it.get(second)).status.state == WORKING
+        bureau.go["red"].set()
+        assert answer(await it.say("red", task_id=first.id)) == "found-red"
+        bureau.go["b"].set()
+        assert (answer(await ended(it, second)), answer(await it.get(first))) == ("found-b", "found-red")
+
+
+async def test_the_answer_to_a_question_that_a_notice_brought_gets_its_own_reply():
+    model = Script(desk=["Hello.", call("ask_user", question="Ship it?"), "Shipped."])
+    runtime = Runtime(Agent("desk", tools=[ask_user]), model=model)
+    async with serving(create_app(runtime, a2a=True)) as web, peer(web.url) as it:
+        first = await it.say("hi", context_id="c")
+        await runtime.conversation(first.metadata["conversation"]).post("paid", by="bank")
+        assert (await it.get(first)).history[-1].parts[0].text == "Ship it?"
+        assert answer(await it.say("yes", context_id="c")) == "Shipped."
+        assert answer(await it.get(first)) == "Hello."
 
 
 async def test_a_task_whose_work_the_agent_dropped_is_not_cancelled():

@@ -76,6 +76,7 @@ async def _task_for(desk: Desk, message: wire.Message) -> Task:
     fitting = (
         *(task for task in tasks if task.key(message) in task.keys),
         *(task for task in tasks if meant in task.exchanges),
+        *(task for task in tasks if task.has_turn() and visit.state.status == "paused"),
         *(task for task in tasks if task.status == "paused"),
     )
     return fitting[0] if fitting else Task(visit, name)
@@ -139,8 +140,7 @@ async def _cancel(task: Task) -> None:
     def workers() -> list[str]:
         return [name for name in state.root.working if any(name in each.tasks for each in task.exchanges)]
 
-    has_turn = any(each.turn is state.turn for each in task.exchanges) if is_open(state) else not workers()
-    if has_turn:
+    if task.has_turn() or not (is_open(state) or workers()):  # With no turn open, the next one is cancelled.
         await stop(turn_only=True)
     elif not workers():
         raise errors.TaskNotCancelableError("It waits behind another task of its context. Cancel that one.")

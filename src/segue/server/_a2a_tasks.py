@@ -12,6 +12,7 @@ from a2a.types import TaskState
 
 from .._kernel import events as ev
 from .._kernel.content import Content
+from .._kernel.rules import is_open
 from ..a2a._parts import from_parts, to_parts
 from . import _showing as show
 from ._visits import FAILED, Exchange, Said, Visit
@@ -79,11 +80,15 @@ class Task:
     def is_over(self) -> bool:
         return self.visit.is_over(self.exchange)
 
+    def has_turn(self) -> bool:
+        return is_open(self.visit.state) and any(each.turn is self.visit.state.turn for each in self.exchanges)
+
     def rests(self) -> bool:
         return self.visit.rests(self.exchange)
 
     async def whole(self, history: int | None = None, artifacts: bool = True) -> wire.Task:
         keys, exchanges = self.keys, self.exchanges
+        exchanges += [each for each in self.visit.exchanges if each.follows in exchanges]
         said = [each for each in self.visit.said if each.key in keys or each.exchange in exchanges]
         latest = said if history is None else said[max(0, len(said) - history) :]
         answer = await self._answer() if artifacts else []
@@ -128,8 +133,8 @@ class Task:
         words: Content = FAILED if self.status == "failed" else end.text if (end := self._end("stopped")) else ""
         parts = to_parts(words)
         if self.status == "paused":
-            pauses = show.encoded({"pauses": [visit.described(pause) for pause in visit.pauses]}).decode()
-            parts = to_parts(visit.waiting()) + (to_parts(pauses, True) if visit.pauses else [])
+            words, pauses = visit.waiting(self.exchange)
+            parts = to_parts(words) + (to_parts(show.encoded({"pauses": pauses}).decode(), True) if pauses else [])
         if parts:
             status.message.CopyFrom(self._message(f"{self.id}.status.{int(self.at * 1000)}", parts))
         return status

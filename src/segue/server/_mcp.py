@@ -95,7 +95,8 @@ async def _ask(
     def turn() -> Exchange | None:
         if speaks and key in visit.state.keys:
             return visit.exchange_of(key)
-        return None if visit.state.inbox else visit.busy[-1] if visit.busy else visit.current
+        latest = [*reversed(visit.busy), visit.current]
+        return None if visit.state.inbox else next(filter(visit.holding, latest), latest[0])
 
     async def run(verb: Verb | None) -> None:
         told = len(visit.said)
@@ -153,7 +154,7 @@ async def _result(visit: Visit, exchange: Exchange | None) -> wire.CallToolResul
     facts: dict[str, Any] = {"conversation": visit.name, "status": status}
     content = await visit.loaded(end.content) if end and status in ("done", "stopped") else ""
     if status == "paused":
-        content, facts["pauses"] = visit.waiting(), [visit.described(pause) for pause in visit.pauses]
+        content, facts["pauses"] = visit.waiting(exchange)
     elif status == "failed":
         content = FAILED
     elif status == "done" and not content:  # A person has the floor, and their words are no turn's answer.

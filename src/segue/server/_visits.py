@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from .._kernel import events as ev
 from .._kernel.apply import fold
 from .._kernel.content import Content, Media
+from .._kernel.decide import can_move
 from .._kernel.errors import InvalidInput, NotFound
 from .._kernel.frames import State, TurnState
 from .._kernel.pauses import Pause
@@ -37,6 +38,8 @@ class Exchange:
 
     cause: int
     turn: TurnState
+    follows: "Exchange | None" = None
+    """If it began with no message, as for a webhook's notice: the last one that began with a message."""
     cancelled: bool = False
     acted: bool = False
     """It made a call of any kind, and so did more than talk."""
@@ -72,9 +75,11 @@ class Visit:
         self.current: Exchange | None = None
         """The one whose turn came last."""
         self._serving: list[Exchange] = []
-        """Those that the latest turn is for. Reports that come together share one, and a webhook's is for none."""
+        """Those that the latest turn is for. Reports that come together share one."""
         self.raised: dict[str, Exchange | None] = {}
         """By the id of each pause, open or not: the exchange that it held up."""
+        self._answers: dict[str, Exchange | None] = {}
+        """By the key of each message that answered a question: the exchange that asked it."""
 
     async def read(self) -> Self:
         await self.desk.speaker(self.chat.id)
@@ -98,6 +103,8 @@ class Visit:
         owner = next((each for each in reversed(self.busy) if task and task in each.tasks), self.current)
         if isinstance(event, ev.Paused):
             self.raised[event.pause.id] = owner
+        elif isinstance(event, ev.Decided | ev.Received):
+            self._answers[event.key] = self.raised.get(event.pause if isinstance(event, ev.Decided) else event.answers)
         for line in lines(state, event.seq - 1):
             sent = isinstance(event, ev.Received) or (isinstance(event, ev.Decided) and event.key)
             self.said.append(Said(line, getattr(event, "key", "")) if sent else Said(line, "", owner))
@@ -106,12 +113,11 @@ class Visit:
         return {each.task for each in self.state.root.waiting if each.wakes}
 
     def _begin(self, turn: TurnState, woken: bool, reports: set[str]) -> None:
-        if self.current is None or not woken:
-            self.current = Exchange(turn.cause, turn)
-            self.exchanges.append(self.current)
-            self._serving = [self.current]
-            return
-        self._serving = [each for each in self.busy if each.tasks & reports]
+        self._serving = [each for each in self.busy if woken and each.tasks & reports]
+        if not self._serving:
+            follows = (self.current.follows or self.current) if woken and self.current else None
+            self._serving = [Exchange(turn.seq if follows else turn.cause, turn, follows)]
+            self.exchanges += self._serving
         for each in self._serving:
             each.turn, each.cancelled, self.current = turn, False, each
 
@@ -154,7 +160,7 @@ class Visit:
         _, seq = self.state.keys.get(key, ("", 0))
         if not seq or any(message.seq == seq for message in self.state.inbox):
             return None
-        return next((each for each in reversed(self.exchanges) if each.cause <= seq), None)
+        return self._answers.get(key) or next((each for each in reversed(self.exchanges) if each.cause <= seq), None)
 
     def status(self, exchange: Exchange | None) -> ev.Status:
         """Whatever has a pause, or waits behind one, is paused."""
@@ -163,7 +169,13 @@ class Visit:
             status = "running" if exchange in self.busy else "cancelled" if exchange.cancelled else "done"
         if status not in ("running", "paused"):
             return status
-        return "paused" if self.state.pauses else "stopped" if self.state.parked else "running"
+        return "paused" if self.holding(exchange) else "stopped" if self.state.parked else "running"
+
+    def holding(self, exchange: Exchange | None) -> list[Pause]:
+        """The pauses of its background tasks, and the turn's if that is its own or has to end before its own."""
+        tasks = exchange.tasks if exchange else set()
+        waits = exchange is None or exchange in self._serving or bool(tasks & self._unread())
+        return [pause for pause in self.state.pending if (pause.task in tasks if pause.task else waits)]
 
     def is_over(self, exchange: Exchange | None) -> bool:
         return self.status(exchange) not in ("running", "paused")
@@ -171,7 +183,11 @@ class Visit:
     def rests(self, exchange: Exchange | None) -> bool:
         """Whether nothing more comes of it until somebody acts."""
         state = self.state
-        return self.is_over(exchange) or state.parked or state.status == "paused" or not left_running(state)
+        if self.is_over(exchange) or state.parked or not left_running(state):
+            return True
+        if exchange is None or exchange.turn.status != "done" or exchange.tasks & self._unread():
+            return state.status == "paused"
+        return not any(can_move(state, call) for name, call in state.root.working.items() if name in exchange.tasks)
 
     @property
     def pauses(self) -> list[Pause]:
@@ -186,12 +202,12 @@ class Visit:
         return (await decision(self.desk, self.chat.id, pause, payload, self.versions.seen(pause, id)))()
 
     def verbs(self, pause: Pause) -> list[str]:
-        return self.desk.verbs(self.desk.caller.name, pause)
+        return list(show.pause(self.desk, self.desk.caller.name, pause)["verbs"])
 
     def may_settle(self, pause: Pause) -> bool:
-        return self.verbs(pause) != ["reject"] and self.desk.caller.name not in pause.approved_by
+        return self.verbs(pause) != ["reject"]
 
-    def described(self, pause: Pause) -> dict[str, Any]:
+    def _described(self, pause: Pause) -> dict[str, Any]:
         shown: dict[str, Any] = {"id": self.versions.id(pause), "kind": pause.kind, "text": self.asks(pause)}
         if pause.kind != "question":
             shown |= {"tool": pause.tool, "arguments": pause.arguments}
@@ -203,10 +219,12 @@ class Visit:
         needs = "needs approval to run with" if pause.kind == "approval" else "waits for its result for"
         return f"{pause.tool} {needs} {show.encoded(pause.arguments).decode()}."
 
-    def waiting(self) -> str:
-        """What a paused turn waits for, in words."""
-        others = sum(map(self.may_settle, self.pauses)) < len(self.state.pending)
-        return "\n".join([*map(self.asks, self.pauses), *[_FOR_A_REVIEWER] * others])
+    def waiting(self, exchange: Exchange | None) -> tuple[str, list[dict[str, Any]]]:
+        """What it waits for, in words and as data."""
+        holding = self.holding(exchange)
+        own = [pause for pause in self.pauses if pause in holding]
+        others = sum(map(self.may_settle, own)) < len(holding)
+        return "\n".join([*map(self.asks, own), *[_FOR_A_REVIEWER] * others]), list(map(self._described, own))
 
     def reply(self, content: Content, key: str) -> Verb:
         """A message. If it meets one question, it is the answer, since most clients have no other way to give one.
