@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 
 from . import events, guards, views
-from ._kernel.budget import Budget
+from ._kernel.budget import Budget, Usage
 from ._kernel.content import File, Image, Text
 from ._kernel.errors import (
     Busy,
@@ -22,7 +22,6 @@ from ._kernel.errors import (
     ToolError,
     TurnFailed,
 )
-from ._kernel.frames import Usage
 from ._kernel.messages import Message
 from ._kernel.pauses import Pause
 from ._kernel.transcript import Line

@@ -126,3 +126,54 @@ def test_the_next_step_of_a_call_and_whether_one_under_way_is_cut_off(then, step
     state = folded(*calling(), *then)
     (call,) = state.root.batch
     assert (decide(state, call), rules.must_stop(call, "start")) == (step, cut_off)
+
+
+def move(number, to, kind="handoff"):
+    return ToolCall(f"c{number}", f"to_{to}", {}, kind, to)
+
+
+@pytest.mark.parametrize(
+    ("then", "closes", "winner"),
+    [("exit", False, "c1"), ("fail", False, "c2"), ("fail", True, "c1")],
+)
+def test_the_first_claim_wins_unless_a_tool_fails_a_frame_that_goes_on(then, closes, winner):
+    calls = (move(1, "b"), ToolCall("c2", "pay", {}), move(3, "c"))
+    message = [ev.Received("no", held=True, closes=True)] * closes
+    root = folded(*begun(), ev.Replied(calls=calls), ev.Settled("c2", "pay", then=then), *message).root
+    assert rules.winner(root, root.batch).id == winner
+
+
+def test_no_tool_ends_a_frame_that_is_closing():
+    root = folded(*calling(), ev.Settled(CALL, "pay", then="exit"), ev.Cancelled()).root
+    assert rules.winner(root, root.batch) is None
+
+
+THERE_AND_BACK = (
+    ev.Replied(calls=(move(1, "b"),)),
+    ev.Moved(move="handoff", to="b", call="c1"),
+    ev.Replied(calls=(move(2, "a"),)),
+    ev.Moved(move="handoff", to="a", call="c2"),
+)
+
+
+@pytest.mark.parametrize(
+    ("events", "kind", "to", "back", "words"),
+    [
+        (begun(), "handoff", "b", False, ""),
+        (begun(), "handoff", "a", False, "you hold the floor already"),
+        ((*begun(), *THERE_AND_BACK), "handoff", "b", False, "with no work done since"),
+        ((*begun(), *THERE_AND_BACK), "handoff", "c", False, ""),
+        (begun(depth=0), "detour", "b", False, "depth=0"),
+        (begun(depth=0), "handoff", "b", False, ""),
+        (begun(transfers=0), "handoff", "b", True, ""),
+    ],
+)
+def test_why_a_move_is_refused(events, kind, to, back, words):
+    root = folded(*events, ev.Replied(calls=(move(9, to, kind),))).root
+    refusal = rules.refusal_of_move(root, root.batch[0], kind, to, back)
+    assert words in refusal if words else not refusal
+
+
+def test_a_move_is_refused_by_the_budget_that_has_no_transfer_left():
+    state = folded(*begun(transfers=0), ev.Replied(calls=(move(1, "b"),)))
+    assert rules.refusal_of_move(state.root, state.root.batch[0], "handoff", "b", False) == [state.meter]

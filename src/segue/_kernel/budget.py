@@ -1,15 +1,17 @@
 """Budgets, and the meters that count against them."""
 
 import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, cast
 
-from msgspec import Meta, Struct, ValidationError, convert
-from msgspec.structs import asdict, replace
+from msgspec import Meta, Struct, ValidationError, convert, defstruct
+from msgspec.structs import asdict, astuple, replace
 
 from .errors import DefinitionError
 
 
-class Budget(Struct, frozen=True, omit_defaults=True):
+class Budget(Struct, frozen=True, omit_defaults=True, gc=False):
     """Limits on one turn's whole tree or, on an edge, on that branch. A limit left out is the runtime's default."""
 
     model_calls: int | None = None
@@ -33,9 +35,9 @@ class Budget(Struct, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         try:  # in C, because each event that holds a budget is read back as it is written
-            convert(self, _Allowed, from_attributes=True)
+            convert(astuple(self), _Allowed)
         except ValidationError as error:
-            name = str(error).rpartition("$.")[2].rstrip("`")
+            name = self.__struct_fields__[int(str(error).rpartition("$[")[2].rstrip("]`"))]
             number = "a finite number" if name in ("usd", "seconds") else "a whole number"
             raise DefinitionError(
                 f"Budget({name}={getattr(self, name)!r}) must be {number} of at least {int(name == 'concurrency')}, "
@@ -47,7 +49,7 @@ _Count = Annotated[int, Meta(ge=0)] | None
 _Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)] | None
 
 
-class _Allowed(Struct):
+class _Allowed(Struct, array_like=True, gc=False):
     model_calls: _Count
     tool_calls: _Count
     tokens: _Count
@@ -71,8 +73,9 @@ def overlay(base: Budget, budget: Budget | None) -> Budget:
     return replace(base, **{name: value for name, value in asdict(budget).items() if value is not None})
 
 
-class Tally(Struct, gc=False):
-    """One agent's share of `Usage`, field for field."""
+@dataclass(slots=True)
+class Usage:
+    """What a turn used, over its whole tree and across its pauses."""
 
     model_calls: int = 0
     tool_calls: int = 0
@@ -81,9 +84,22 @@ class Tally(Struct, gc=False):
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     usd: float = 0.0
+    by_agent: dict[str, "Usage"] = field(default_factory=dict)
 
 
-class Meter(Struct, eq=False):
+Tally: Any = defstruct("Tally", [(each.name, each.type, each.default) for each in fields(Usage)[:-1]], gc=False)
+"""One agent's counts as a fold keeps them. Unlike a `Usage` it is made in C, and the collector does not walk it."""
+
+
+def usage_of(tallies: dict[str, Any]) -> Usage:
+    sums: Iterator[Any] = map(sum, zip(*map(astuple, tallies.values()), strict=True))
+    total = Usage(*sums)
+    for agent, tally in tallies.items():
+        total.by_agent[agent] = Usage(*astuple(tally))
+    return total
+
+
+class Meter(Struct, eq=False, gc=False):
     """What has been used of one budget. `edge` is the call whose share it is, or empty for the turn's own."""
 
     edge: str
@@ -102,8 +118,12 @@ class Meter(Struct, eq=False):
     """How many steps of flows have failed since it was spent."""
     free: int = 0
     """How many replies middleware gave with no call."""
-    usage: dict[str, Tally] = {}
-    """By agent. Only a turn's own meter keeps it."""
+    usage: dict[str, Any] = {}
+    """A `Tally` for each agent. Only a turn's own meter keeps it."""
+
+    @property
+    def timed(self) -> bool:
+        return self.limits.seconds is not None
 
     def reset(self, clock: float) -> None:
         self.since, self.resting = clock, None
@@ -127,9 +147,8 @@ class Meter(Struct, eq=False):
         limit = self.limits.tool_calls
         return "tool_calls" if limit is not None and self.tool_calls >= limit else ""
 
-    def bars_transfer(self) -> str:
-        limit = self.limits.transfers
-        return "transfers" if limit is not None and self.transfers >= limit else ""
+    def bars_transfer(self) -> bool:
+        return self.limits.transfers is not None and self.transfers >= self.limits.transfers
 
     def bars_depth(self, depth: int) -> bool:
         return self.limits.depth is not None and depth - self.depth > self.limits.depth
@@ -145,6 +164,7 @@ class Loan:
     __slots__ = ("lender",)
     lender: Meter
     resting = None
+    timed = False
 
     def __init__(self, meter: Meter) -> None:
         object.__setattr__(self, "lender", lender_of(meter))

@@ -9,35 +9,18 @@ The nodes are structs, which fill in their many defaults without running any Pyt
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import starmap
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec import field as fresh
-from msgspec.structs import astuple
 
-from .budget import Budget, Meter, Tally
+from .budget import Budget, Meter
 from .content import Content
 from .events import Cancelled, Decided, Ended, Event, Failed, Posted, Received, Settled, Status
 from .messages import CallKind, Citation, Message
 from .pauses import Pause
 from .selection import Window
 from .writes import Data, Write
-
-
-@dataclass(slots=True)
-class Usage:
-    """What a turn used, over its whole tree and across its pauses."""
-
-    model_calls: int = 0
-    tool_calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-    usd: float = 0.0
-    by_agent: dict[str, "Usage"] = field(default_factory=dict)
 
 
 class Ran(Struct, frozen=True, gc=False):
@@ -59,14 +42,6 @@ class Outcome(Struct, frozen=True, gc=False):
     """It ends the detour on top of the stack, and not the frame."""
     finish: str = "stop"
     """Why the model stopped, where it is a reply."""
-
-
-def usage_of(by_agent: dict[str, Tally]) -> Usage:
-    rows = list(map(astuple, by_agent.values()))
-    sums: Iterator[Any] = map(sum, zip(*rows, strict=True))
-    total = Usage(*sums)
-    total.by_agent.update(zip(by_agent, starmap(Usage, rows), strict=True))
-    return total
 
 
 class Call(Struct, eq=False):
@@ -368,11 +343,11 @@ class Grant(Struct, eq=False):
     """It was made in a conversation of which this one is a fork."""
 
 
-class TurnState(Struct, eq=False):
+class TurnState(Struct, eq=False, gc=False):
     seq: int
     cause: int = 0
     """The `seq` of the oldest message or notice that it began for."""
-    usage: dict[str, Tally] = {}
+    usage: dict[str, Any] = {}
     status: Status = "running"
     end: Ended | None = None
     said: list[str] = []
@@ -461,7 +436,7 @@ class State:
         return [c.decided for c in self.unknown.values() if c.result is not None and c.decided and not c.late]
 
     def call_id(self, offset: int = 0) -> str:
-        return "c" + str(self.numbered + offset + 1).zfill(8)
+        return f"c{self.numbered + offset + 1:08}"
 
     def dismantle(self) -> None:
         """Cut the usual cycles of a state that is done with, so that it is freed at once and not by the collector."""

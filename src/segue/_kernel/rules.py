@@ -6,15 +6,49 @@ from .budget import Budget, Meter
 from .decide import Step, can_move
 from .events import Posted, Until
 from .frames import Call, Closing, Frame, Node, State
+from .moves import did_work
 from .pauses import Pause
 
 MAX_TIMERS = MAX_NOTICES = 1000
+_PING_PONG = "Not taken: this move was made earlier in this turn, with no work done since. Answer the user yourself."
 
 
 def too_deep(call: Call) -> str:
     for meter in call.meters:
         if meter.bars_depth(len(call.path) + 1):
             return f"that would nest agents deeper than the budget allows (depth={meter.limits.depth})"
+    return ""
+
+
+def winner(frame: Frame, claims: Sequence[Call]) -> Call | None:
+    """Which call has its way, of a batch's moves and its tools that move, end or fail: one that fails, or the first.
+
+    In a frame that is closing, only a move that a person approved is still open.
+    """
+    if frame.closing:
+        return next((call for call in claims if call.result is None), None)
+    for call in claims:
+        if call.result is not None and call.result.then == "fail":
+            return call
+    return claims[0]
+
+
+def refusal_of_move(frame: Frame, call: Call, move: str, to: str, back: bool) -> str | list[Meter]:
+    """Why the floor may not go to `to`, in words or as the budgets that have no transfer left. Empty if it may.
+
+    No budget keeps the floor from going `back` down the stack.
+    """
+    sender = frame.stack[-1].agent
+    if to == sender:
+        return "Not taken: you hold the floor already. Answer the user yourself."
+    if (sender, move, to) in frame.moves and not did_work(frame.calls()):
+        return _PING_PONG
+    if back:
+        return ""
+    if spent := list(filter(Meter.bars_transfer, frame.meters)):
+        return spent
+    if move == "detour" and (reason := too_deep(call)):
+        return f"Not taken: {reason}. Answer the user yourself."
     return ""
 
 

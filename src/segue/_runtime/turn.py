@@ -6,9 +6,10 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from .._journal.session import Session
+from .._kernel.budget import Usage, usage_of
 from .._kernel.decide import can_move
 from .._kernel.events import Status
-from .._kernel.frames import State, TaskStatus, TurnState, Usage, usage_of
+from .._kernel.frames import State, TaskStatus, TurnState
 from .._kernel.messages import Citation
 from .._kernel.pauses import Pause
 from .._kernel.writes import Draft, copied

@@ -7,9 +7,10 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, Generic, Protocol
 
+from .._kernel.budget import Usage, usage_of
 from .._kernel.errors import InvalidInput
 from .._kernel.events import AnyEvent, Posted
-from .._kernel.frames import Node, State, Usage, usage_of
+from .._kernel.frames import Node, State
 from .._kernel.rules import MAX_NOTICES
 from .._kernel.writes import Data, Draft, Write, changes
 from .generics import Deps

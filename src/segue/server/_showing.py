@@ -8,7 +8,7 @@ from fastapi import Response
 from pydantic_core import to_jsonable_python
 
 from .._kernel import events as ev
-from .._kernel.frames import Usage
+from .._kernel.budget import Usage
 from .._kernel.pauses import Pause
 from .._runtime.turn import Turn
 from ._access import Desk

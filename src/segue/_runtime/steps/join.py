@@ -9,8 +9,8 @@ from ..._kernel import events as ev
 from ..._kernel.codec import encode
 from ..._kernel.errors import DefinitionError, FatalToolError, describe
 from ..._kernel.frames import Call, Frame
-from ..._kernel.moves import did_work, results
-from ..._kernel.rules import too_deep
+from ..._kernel.moves import results
+from ..._kernel.rules import refusal_of_move, winner
 from ..._team.context import Context
 from ..._team.links import TURNED_AWAY, Action, Link
 from ...views import _choose as views
@@ -22,7 +22,6 @@ from ..run.loop import interrupted
 from ..run.run import Run
 
 NOT_TAKEN = "Not taken, because {}. Nothing is wrong with it, and it can be used later."
-PING_PONG = "Not taken: this move was made earlier in this turn, with no work done since. Answer the user yourself."
 
 _SECOND = NOT_TAKEN.format("an earlier move in the same reply came first")
 _CLOSED = NOT_TAKEN.format("the turn was closed")
@@ -39,37 +38,35 @@ async def join(run: Run, frame: Frame) -> None:
         else:
             run.emit(frame, ev.Joined(ending=result.call))
         return
-    winner, losers = None, []
+    claims = []
     for call in batch:
         if call.result is None or (call.result.then and call.kind == "tool"):
-            if call.result is not None and call.result.then == "fail" and not frame.closing:
-                _fail(run, frame, batch, call.result)
-                return
-            # In a frame that is closing, only a move that a person approved is still open.
-            if winner is None and (call.result is None or not frame.closing):
-                winner = call
-            else:
-                losers.append(call)
-    why = _CLOSED if winner is None else _SECOND
-    for call in losers:
+            claims.append(call)
+    chosen = winner(frame, claims) if claims else None
+    if chosen is not None:
+        if chosen.result is not None and chosen.result.then == "fail":
+            _fail(run, frame, claims, chosen.result)
+            return
+        claims.remove(chosen)
+    why = _CLOSED if chosen is None else _SECOND
+    for call in claims:
         if call.result is None:
             run.settle(call, why, False)
     if run.team.result_chars or run.state.result_chars:
         limit_results(run, frame)
-    event = ev.Joined()
-    if winner is None:
-        event.ending = _forwarded(run, frame, batch)
-    elif winner.result is not None and winner.result.then != "handoff":
-        event.ending = winner.id
+    if chosen is None:
+        event = ev.Joined(ending=_forwarded(run, frame, batch))
+    elif chosen.result is not None and chosen.result.then != "handoff":
+        event = ev.Joined(ending=chosen.id)
     else:
-        event = _propose(run, frame, winner)
-    for call in losers:
+        event = _propose(run, frame, chosen)
+    for call in claims:
         if call.kind == "tool":
             add_note(event, call, why)
-    if winner is not None and isinstance(event, ev.Moved):
-        await _move(run, frame, winner, event)
+    if chosen is not None and isinstance(event, ev.Moved):
+        await _move(run, frame, chosen, event)
         return
-    member = run.team.members.get(frame.stack[-1].agent) if winner is None and not frame.closing else None
+    member = run.team.members.get(frame.stack[-1].agent) if chosen is None and not frame.closing else None
     ending = await _own_answer(run, frame, batch, member.agent.conclude) if member and member.agent.conclude else None
     _conclude(run, frame, event)
     run.emit(frame, event)
@@ -96,13 +93,13 @@ async def _own_answer(
     return None if answer is None else ev.Finished(run.stash(answer))
 
 
-def _fail(run: Run, frame: Frame, batch: list[Call], fatal: ev.Settled) -> None:
+def _fail(run: Run, frame: Frame, claims: list[Call], fatal: ev.Settled) -> None:
     """Fail the agent, as one of its tools says. The results enter history first, so that `resume` can go on."""
     event, why = ev.Joined(), NOT_TAKEN.format(f"{fatal.tool} failed")
-    for call in batch:
+    for call in claims:
         if call.result is None:
             run.settle(call, why, False)
-        elif call.kind == "tool" and call.result.then not in ("", "fail"):
+        elif call.result.then != "fail":
             add_note(event, call, why)
     _conclude(run, frame, event)
     run.emit(frame, event)
@@ -132,24 +129,16 @@ def _forwarded(run: Run, frame: Frame, batch: list[Call]) -> str:
 
 def _propose(run: Run, frame: Frame, call: Call) -> ev.Joined:
     """The move that `call` asks for, or a plain join if it is refused."""
-    sender, below = frame.stack[-1].agent, [seat.agent for seat in frame.stack[:-1]]
+    below = [seat.agent for seat in frame.stack[:-1]]
     move = "handoff" if call.kind == "tool" else call.kind
     to = below[-1] if move == "return" else call.result.to if call.result else call.target
-    assert frame.batch is not None and move in ("handoff", "detour", "return")
-    refusal = ""
-    if to == sender:
-        refusal = "Not taken: you hold the floor already. Answer the user yourself."
-    elif (sender, move, to) in frame.moves and not did_work(frame.batch):
-        refusal = PING_PONG
-    elif to not in below:
-        for meter in frame.meters:
-            if limit := meter.bars_transfer():
-                refusal = f"Not taken: {run.spend(frame, meter, limit)}."
-        if not refusal and move == "detour" and (reason := too_deep(call)):
-            refusal = f"Not taken: {reason}. Answer the user yourself."
-    if refusal:
-        return _refuse(run, call, refusal, False)
-    return ev.Moved(move=move, to=to, call=call.id, status="escalate" if to in below else "")
+    assert move in ("handoff", "detour", "return")
+    if not (refusal := refusal_of_move(frame, call, move, to, to in below)):
+        return ev.Moved(move=move, to=to, call=call.id, status="escalate" if to in below else "")
+    if isinstance(refusal, list):
+        reasons = [run.spend(frame, meter, "transfers") for meter in refusal]
+        refusal = f"Not taken: {reasons[-1]}."
+    return _refuse(run, call, refusal, False)
 
 
 def _refuse(run: Run, call: Call, why: str, error: bool) -> ev.Joined:
