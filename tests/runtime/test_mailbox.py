@@ -7,6 +7,10 @@ from itertools import count
 import pytest
 
 from segue import Agent, Context, NotFound, NotPending, Runtime, delegate, tool
+
+
+from segue import Agent, Context, NotFound, Runtime, delegate
+from segue._journal.hold import Hold
 from segue._runtime.runtime import core_of
 from segue._stores.memory import MemoryStore
 from segue.testing import FunctionModel, call
@@ -358,3 +362,14 @@ async def test_a_sealed_command_that_is_stored_a_second_time_is_dropped(erased, 
         assert await said(desk.chat(), "user") == (["three"] if erased else ["slow one", "two", "three"])
     assert "was dropped" in caplog.text
     assert not await store.letters("c")
+
+
+async def test_waiting_for_a_holder_again_and_again_leaves_nothing_behind():
+    hold = Hold(core_of(Runtime(Agent("a"), model=FunctionModel(lambda _: "ok"))).journals, "c")
+    patient = await begun(hold.left(60))
+    for _ in range(3):
+        await hold.left(0)
+    assert len(hold.behind) == 1
+    await hold.leave()
+    await patient
+    assert not hold.behind

@@ -51,8 +51,11 @@ class Mailbox:
         """Wait until the holder has left. The timeout covers a wake-up that is lost between two threads."""
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.behind += (future,)
-        if not self.over:
-            await asyncio.wait([future], timeout=timeout)
+        try:
+            if not self.over:
+                await asyncio.wait([future], timeout=timeout)
+        finally:
+            self.behind = tuple(other for other in self.behind if other is not future)
 
     async def stored(self) -> Session | None:
         """The holder's own fold, at a moment when it has nothing that the store lacks."""
