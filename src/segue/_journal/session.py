@@ -39,8 +39,10 @@ class Session(Chain):
         if (claim := state.person) is not None:
             waiting = None if claim.operator else claim.since
             row = replace(row, agent=claim.name, operator=claim.operator or None, waiting=waiting)
-        if claim or state.timers or state.root.working:
-            row = replace(row, wake=next_wake(state), tasks=moving_tasks(state))
+        if claim or state.timers:
+            row = replace(row, wake=next_wake(state))
+        if state.root.working:
+            row = replace(row, tasks=moving_tasks(state))
         return row
 
     def absorb(self, record: Record) -> None:

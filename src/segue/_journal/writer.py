@@ -1,11 +1,9 @@
 """Writing one conversation: an event is chained and applied at once, and stored at the next commit."""
 
 import asyncio
-import hmac
 from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
-from operator import attrgetter
 from typing import Any, get_args
 
 from msgspec.structs import replace
@@ -13,7 +11,7 @@ from msgspec.structs import replace
 from .. import _clock
 from .._kernel import events as ev
 from .._kernel.apply import apply
-from .._kernel.chain import FORMAT, Record, stamp
+from .._kernel.chain import FORMAT, Record, link
 from .._kernel.codec import UNREADABLE, encode, read, storable
 from .._kernel.content import Content, Media, Part, Text, flaw
 from .._kernel.errors import InvalidInput
@@ -21,7 +19,7 @@ from .._kernel.frames import Call, Node
 from .._kernel.turns import floor_after
 from .._kernel.writes import Data
 from .._stores.protocol import Lease
-from .salts import new_salt, pool
+from .salts import new_salt, pooled_salt
 from .session import Session
 
 # The events after which a conversation's row in the index is out of date.
@@ -49,9 +47,10 @@ _INDEXED = {
 }
 
 _SYNC, _REINDEX = 1, 2
-_body = attrgetter("body")
 _NEEDS = {
-    each.kind: _SYNC * issubclass(each, ev.Durable) | _REINDEX * (each in _INDEXED) for each in get_args(ev.Stored)
+    each.kind: needs
+    for each in get_args(ev.Stored)
+    if (needs := _SYNC * issubclass(each, ev.Durable) | _REINDEX * (each in _INDEXED))
 }
 
 
@@ -104,16 +103,16 @@ class Writer:
         label = event._label()
         apply(self.state, event)
         try:
-            salt = pool.pop()
+            salt = pooled_salt()
         except IndexError:
             salt = new_salt()
-        # This is `chain.link`, written out because nothing runs more often. Every reader checks it against that.
         session = self.session
         kind = event.kind
-        data = session.hash + sha256(salt + body).digest() + stamp(seq, at) + f"{kind} {label}".encode()
-        session.hash = hash = hmac.digest(self.key, data, "sha256") if self.key else sha256(data).digest()
+        session.hash = hash = link(session.hash, sha256(salt + body).digest(), seq, at, kind, label, self.key)
         self.records.append(Record(seq, at, kind, label, body, salt, hash))
-        self._needs |= _NEEDS[kind]
+        session.weight += len(body)
+        if kind in _NEEDS:
+            self._needs |= _NEEDS[kind]
 
     def extend(self) -> None:
         """Call this before an event with a field that changes control, and that format 1 did not begin with."""
@@ -153,7 +152,6 @@ class Writer:
             # A tool's result can set a timer, and any event can be the one that leaves a task at rest.
             if self._needs >= _REINDEX or (self.state.extended and (self.state.root.working or self.state.timers)):
                 summary = self.session.summary()
-            self.session.weight += sum(map(len, filter(None, map(_body, records))))
             append = self.lease.append(records, self.blobs, summary, self._needs & _SYNC > 0, self.taken)
             self.blobs, self._needs, self.taken = {}, 0, ()
             if append is None and self.pending is None:

@@ -16,7 +16,7 @@ from .errors import StoreError
 FORMAT = 1
 SALT_BYTES = 16
 _DIGEST_BYTES = 32
-stamp = struct.Struct(">qd").pack
+_stamp = struct.Struct(">qd").pack
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -40,7 +40,7 @@ def genesis(conversation: str) -> bytes:
 
 
 def link(previous: bytes, digest: bytes, seq: int, at: float, kind: str, label: str, key: bytes | None) -> bytes:
-    data = previous + digest + stamp(seq, at) + f"{kind} {label}".encode()
+    data = previous + digest + _stamp(seq, at) + f"{kind} {label}".encode()
     return hmac.digest(key, data, "sha256") if key else sha256(data).digest()
 
 

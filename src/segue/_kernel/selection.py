@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from .messages import Message
 
 
-class Selection(Struct, frozen=True, omit_defaults=True):
+class Selection(Struct, frozen=True, omit_defaults=True, gc=False):
     """Ranges of a frame's history, and messages of the view's own making."""
 
     picks: tuple[tuple[int, int] | Message, ...] = ()
@@ -22,14 +22,14 @@ class Selection(Struct, frozen=True, omit_defaults=True):
 class Window(Struct, eq=False):
     """What an agent reads of a frame: `seed`, and then all history from `start` on."""
 
-    seed: list[Message] = []
+    seed: Sequence[Message] = ()
     start: int = 0
     readers: dict[str, Any] = {}
     """A disposable cache of renderings, by agent. None of them has read past `read`."""
     read: int = 0
 
     def shows(self, history: list[Message]) -> list[Message]:
-        return self.seed + history[self.start :]
+        return [*self.seed, *history[self.start :]]
 
 
 def selected(selection: Selection, window: Window, history: list[Message]) -> list[Message]:

@@ -76,6 +76,8 @@ def size_of(message: Message) -> int:
 
 class Lens:
     position = 0
+    unloaded: tuple[int, ...] = ()
+    """Places in `messages` whose attachments have only their digests."""
     _held: Message | None = None
     _results: dict[str, Message | None]
     _span: list[Message]
@@ -86,8 +88,6 @@ class Lens:
         self._withheld = withheld
         self.messages: list[Message] = []
         self.cache: dict[Any, Any] = {}
-        self.unloaded: list[int] = []
-        """Places in `messages` whose attachments have only their digests."""
 
     @property
     def size(self) -> int:
@@ -120,7 +120,7 @@ class Lens:
             self._note("(Earlier messages are left out.)", None)
         if not isinstance(message.content, str):
             message = self._without_refused(message)
-            self.unloaded.append(len(self.messages))
+            self.unloaded += (len(self.messages),)
         self.messages.append(message)
 
     def _without_refused(self, message: Message) -> Message:

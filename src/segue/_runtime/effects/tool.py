@@ -57,7 +57,7 @@ async def run_tool(run: Run, call: Call, tool: Tool) -> None:
         await run.queue(meters)
     try:
         for meter in meters:
-            if limit := meter.bars_tool_call() or run.overtime(meter):
+            if limit := meter.bars_tool_call() or (meter.limits.seconds is not None and run.overtime(meter)):
                 unknown = call.running and not call.idempotent
                 run.settle(call, f"Not run: {run.spend(call.frame, meter, limit)}.", unknown=unknown)
                 return
@@ -95,7 +95,10 @@ async def _attempt(run: Run, call: Call, tool: Tool) -> ev.Settled | None:
         if limit is None:
             return await placed(run, call, tool)
         async with asyncio.timeout(limit[0]) as run.timeouts[call]:
-            return await placed(run, call, tool)
+            try:
+                return await placed(run, call, tool)
+            finally:
+                del run.timeouts[call]
     except OutcomeUnknown as error:
         reason, retry = describe(error), True
     except TimeoutError:
@@ -104,8 +107,6 @@ async def _attempt(run: Run, call: Call, tool: Tool) -> ev.Settled | None:
         reason = (
             f"it took more than {tool.timeout} s" if limit[1] is None else run.spend(call.frame, limit[1], "seconds")
         )
-    finally:
-        run.timeouts.pop(call, None)
     if not tool.idempotent:
         pause(run, call, "in_doubt", f"The tool gave no result: {reason}. Did it have its effect?", True)
     elif not retry or call.attempts >= MAX_ATTEMPTS:

@@ -5,6 +5,8 @@ A leaf is a call to a model or to a tool.
 
 import asyncio
 import math
+from itertools import chain
+from operator import attrgetter
 
 from ... import _clock
 from ..._kernel import events as ev
@@ -12,10 +14,12 @@ from ..._kernel.budget import Meter
 from ..._kernel.frames import Frame
 from .loop import Loop
 
+_METERS, _TIMED = attrgetter("meters"), attrgetter("timed")
+
 
 class Budgets(Loop):
     _running: list[Meter]
-    """Each meter, once for each of its leaves that is running."""
+    """Each meter, once for each of its leaves that is running. The latest come first, so none looks past old tasks."""
     _waiting: "list[tuple[tuple[Meter, ...], asyncio.Future[None]]]"
 
     @property
@@ -24,7 +28,7 @@ class Budgets(Loop):
 
     def keep_time(self) -> None:
         """Call this before an event from outside. The fold takes the gap before one for a wait, and leaves it out."""
-        if any(meter.limits.seconds is not None for node in self.busy for meter in node.meters):
+        if any(map(_TIMED, chain.from_iterable(map(_METERS, self.busy)))):
             self.writer.emit(self.state.root, ev.Delivered(""))
 
     def spend(self, frame: Frame, meter: Meter, limit: str) -> str:
@@ -49,11 +53,12 @@ class Budgets(Loop):
 
     def enter(self, meters: tuple[Meter, ...]) -> bool:
         """Count a running leaf. If there is no room, await `queue` instead. Pair it with `leave`."""
-        if self._running:
+        if running := self._running:
             for meter in meters:
-                if self._running.count(meter) >= (meter.limits.concurrency or math.inf):
+                most = meter.limits.concurrency or math.inf
+                if len(running) >= most and running.count(meter) >= most:
                     return False
-        self._running += meters
+        running[:0] = meters
         return True
 
     async def queue(self, meters: tuple[Meter, ...]) -> None:

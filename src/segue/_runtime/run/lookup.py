@@ -25,6 +25,7 @@ from ..flows.replay import Replay
 from ..setup import Address
 from .threads import may_block, off_loop
 
+_ACTIONS = (Tool, Link, WayBack)
 _BRIDGE = "If it was renamed, pass Runtime(renamed={{{!r}: 'new name'}}). Nothing was changed."
 
 
@@ -154,7 +155,7 @@ class Lookup:
                 found = next(
                     (link for link in member.links() if (link.kind, link.target) == (call.kind, call.target)), None
                 )
-        if isinstance(found, (Tool, Link, WayBack)) and found.kind == call.kind and found.target == call.target:
+        if isinstance(found, _ACTIONS) and found.kind == call.kind and found.target == call.target:
             return found
         missing = call.target or call.name
         raise Incompatible(

@@ -110,25 +110,24 @@ class Loop:
         worker.task.uncancel()
 
     def take(self, worker: _Worker | None = None) -> bool:
-        """Give `worker` the first step that is ready, and start workers for the others. False if it got none."""
+        """Give `worker` the first step that is ready, and start workers for the others. False if it stays idle."""
         state = self.state
-        taken = False
         if state.extended:  # A task's step may have ended what a call, a verb or a new turn was waiting for.
             state.ready.update(dict.fromkeys(state.deferred))
             self.wake()
         for node in state.ready:
             if node not in self.busy and (step := self.decide(state, node)):
-                if worker and not taken and node.apart is worker.apart:
+                if worker is not None and node.apart is worker.apart:
                     self.busy[node] = worker
                     worker.node = node
                     worker.step = step
-                    taken = True
+                    worker = None
                 else:
                     other = self.busy[node] = _Worker(node, step, node.apart)
                     # Built directly, because an eager task factory would run the step while `ready` is being read.
                     self.tasks.add(asyncio.Task(self._begin(other)))
         state.ready.clear()
-        return taken
+        return worker is None
 
     async def _begin(self, worker: _Worker) -> None:
         task = worker.task = asyncio.current_task()

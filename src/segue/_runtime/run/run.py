@@ -83,14 +83,13 @@ class Run(Budgets):
         self.emit(call, ev.Settled(call.id, call.name, content, error, **more))
 
     def stash(self, content: Content) -> Content:
-        return stored_form(content, self.writer.blobs)
+        return content if type(content) is str else stored_form(content, self.writer.blobs)
 
     async def loaded(self, content: Content) -> Content:
         """`content` with its attachments' bytes."""
-        digests = (
-            [p.digest for p in content if isinstance(p, Media) and not p.data] if isinstance(content, tuple) else []
-        )
-        if isinstance(content, str) or not digests:
+        if isinstance(content, str):
+            return content
+        if not (digests := [p.digest for p in content if isinstance(p, Media) and not p.data]):
             return content
         await self.commit()
         try:

@@ -20,7 +20,7 @@ _UNFINISHED = {
 }
 
 
-async def finish(run: Run, frame: Frame) -> None:
+async def finish(run: Run, frame: Frame) -> bool:
     outcome = frame.outcome
     assert outcome is not None
     if not outcome.said and outcome.ended_by != "blocked":
@@ -30,13 +30,15 @@ async def finish(run: Run, frame: Frame) -> None:
             if interrupted(error):
                 raise
             run.fail_frame(frame, ev.Failed(describe(error)), error)
-            return
+            return False
     if outcome.returns:
         content = _marked(outcome) if outcome.finish in _UNFINISHED else outcome.content
         run.emit(frame, ev.Moved(move="return", to=frame.stack[-2].agent, content=content, status="complete"))
-    elif frame.call is not None:
+        return False
+    if frame.call is not None:
         _answer(run, frame, frame.call, outcome)
-    elif outcome.ended_by == "blocked":
+        return frame.done
+    if outcome.ended_by == "blocked":
         run.writer.end_turn("stopped", outcome.content, reason="a guard blocked it")
     elif run.state.meter.spent:
         run.writer.end_turn("stopped", outcome.content, outcome.json, run.state.meter.describe())
@@ -44,6 +46,7 @@ async def finish(run: Run, frame: Frame) -> None:
         run.writer.end_turn("done", outcome.content, outcome.json, _UNFINISHED[outcome.finish])
     else:
         run.writer.end_turn("done", outcome.content, outcome.json)
+    return True
 
 
 def _marked(outcome: Outcome) -> Content:
@@ -90,7 +93,7 @@ def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
         if transcript := "\n".join(filter(None, work)):
             content, is_json = followed_by(with_text(content, transcript), text_of(content)), False
     writes = diff(call.base, frame.data) if edge.writes or call.rescues else []
-    if call.rescues is None:
+    if call.rescues is None and (writes or call.announced):
         writes = [w for w in call.announced if w.path[0] not in edge.writes] + [
             w for w in writes if w.path[0] in edge.writes
         ]

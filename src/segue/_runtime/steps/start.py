@@ -57,49 +57,50 @@ async def open_frame(run: Run, call: Call, link: Link) -> None:
         run.emit(call, event)
 
 
-async def start(run: Run, call: Call) -> None:
+async def start(run: Run, call: Call) -> bool | None:
     action = run.lookup.action(call)
     try:
         if action.special and _is_spoken_for(run, call, action):
-            return
+            return None
         if call.decision is None and not call.running:
             if (
                 isinstance(action, Tool)
                 and tool_guards(run, call, action, "arguments")
                 and await _blocked(run, call, action)
             ):
-                return
+                return None
             if call.kind == "question":
                 await _ask(run, call, action)
-                return
+                return None
             if (action.approval or call.confirm or run.state.unknown or run.state.source) and (
                 await stopped_for_approval(run, call, action)
             ):
-                return
+                return None
         elif call.decision is None and call.attempts >= MAX_STARTS:
             reason = f"The tool was started {call.attempts} times and never ended, so it may be what stops its process."
             pause(run, call, "in_doubt", f"{reason} Did it have its effect?", True)
-            return
+            return None
         elif isinstance(action, Link) and run.state.person is not None and not call.apart:
             run.settle(call, "Not run: it was approved, but a person had taken the conversation over.")
-            return
+            return None
         elif isinstance(action, Link) and is_steered(call):  # Its worker would act without the new message.
             run.settle(call, "Not run: it was approved, but a new message came first.")
-            return
+            return None
         if isinstance(action, Link):
             await open_frame(run, call, action)
-            return
+            return call.child is not None
     except BaseException as error:
         if interrupted(error):
             raise
         run.settle(call, f"Not run: {describe(error)}")
-        return
+        return None
     assert isinstance(action, Tool)
     if action.special:
         hold, schema = action.on_message == "hold", _schema(run, call, action)
         pause(run, call, "external", "", hold, action.deadline, schema=schema)
     else:
         await run_tool(run, call, action)
+    return call.result is not None
 
 
 def _is_spoken_for(run: Run, call: Call, action: Action) -> bool:

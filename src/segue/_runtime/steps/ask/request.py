@@ -26,17 +26,17 @@ from .withhold import blames_attachment, withhold
 LAST_CALL = "Stop working now, because {}. Call nothing. Tell the user what was done, and what was not."
 
 
-async def ask(run: Run, frame: Frame) -> None:
+async def ask(run: Run, frame: Frame) -> bool:
     seat = frame.stack[-1]
     member = run.team.members.get(seat.agent)
     if member is None:
         if person := run.team.people.get(seat.agent):
             seat_person(run, frame, person)
-            return
+            return False
         member = run.lookup.member(seat)
     try:
         if member.guards["input"] and await screen_input(run, frame, member):
-            return
+            return False
         if member.toolsets:
             member = await run.callback(run.lookup.equip, frame, member)
         hidden = await _hidden(run, frame, member) if member.conditional else ()
@@ -55,6 +55,7 @@ async def ask(run: Run, frame: Frame) -> None:
             raise
         if not frame.steered:
             run.fail_frame(frame, ev.Failed(describe(error)), error)
+    return frame.open > 0
 
 
 async def _hidden(run: Run, frame: Frame, member: Member) -> tuple[str, ...]:
@@ -119,7 +120,7 @@ async def _load(run: Run, lens: Lens) -> None:
     for index in lens.unloaded:
         message = lens.messages[index]
         lens.messages[index] = replace(message, content=await run.loaded(message.content))
-    lens.unloaded = []
+    lens.unloaded = ()
 
 
 def _request(
