@@ -15,7 +15,7 @@ from .._kernel.errors import DefinitionError, InvalidInput, NotFound, TurnFailed
 from .._kernel.events import Delta
 from .._runtime.commands import Await, Cancel, LateResult, Resume, Send
 from .._runtime.core import Caller, Core
-from .._runtime.engine import Local
+from .._runtime.engine import pursue
 from .._runtime.turn import Turn
 from .._runtime.verbs import letters
 from .._stores.common import Outage
@@ -80,28 +80,22 @@ class Temporal:
                 f"conversation {id!r} was given deps=, which cannot travel to a worker. Give it metadata= "
                 "instead, and give the workers' Runtime a factory: Runtime(deps=lambda id, metadata: ...)."
             )
-        with Visit(core.journals, id):
-            try:
-                return await self._submit(core, caller)
-            except Exception:
-                await letters.withdraw(core, caller)
-                raise
+        return await pursue(core, caller, self._attempt)
 
-    async def _submit(self, core: Core, caller: Caller) -> Turn:
+    async def _attempt(self, core: Core, caller: Caller, _: Visit) -> Turn | None:
         id, is_late = caller.address.id, isinstance(caller.command, LateResult)
-        while True:
-            async with _VerbErrand(self, core, caller).open() as errand:
-                taken = await self._in_order(core, id, errand.send)
-                if is_late:  # Nobody waits for it, and its sender may be shutting down.
-                    return await core.status(id)
-                if taken:
-                    turn = await errand.turn()
-                    if caller.letter is None:
-                        if caller.seq:  # The worker was not told which conversation of this id is meant.
-                            await core.journals.view(id, lambda now: letters.check_not_erased(id, now.state, caller))
-                        return turn
-            if (found := await letters.follow(core, caller)) is not None:
-                return found
+        async with _VerbErrand(self, core, caller).open() as errand:
+            taken = await self._in_order(core, id, errand.send)
+            if is_late:  # Nobody waits for it, and its sender may be shutting down.
+                return await core.status(id)
+            if not taken:
+                return None
+            turn = await errand.turn()
+            if caller.letter is not None:
+                return None
+            if caller.seq:  # The worker was not told which conversation of this id is meant.
+                await core.journals.view(id, lambda now: letters.check_not_erased(id, now.state, caller))
+            return turn
 
     async def close(self) -> None:
         pass
@@ -151,7 +145,7 @@ class Temporal:
         timed = any(row.due is not None for row in await store.summaries(Query(id=id)))
         if isinstance(command, Cancel) and not (command.task or command.timer or command.turn_only):
             await self._stop_tickets(core, caller)
-        turn = await Local().submit(core, caller)
+        turn = await pursue(core, caller)
         # So that the workflow does not stay open for a deadline that is gone, and takes up what was spared.
         if timed or any(row.status == "running" for row in await store.summaries(Query(id=id))):
             with suppress(Unavailable):
