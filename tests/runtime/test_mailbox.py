@@ -7,9 +7,6 @@ from itertools import count
 import pytest
 
 from segue import Agent, Context, NotFound, NotPending, Runtime, delegate, tool
-
-
-from segue import Agent, Context, NotFound, Runtime, delegate
 from segue._journal.hold import Hold
 from segue._runtime.runtime import core_of
 from segue._stores.memory import MemoryStore

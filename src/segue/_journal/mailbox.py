@@ -18,7 +18,15 @@ def busy(id: str) -> Busy:
 
 
 def reply(future: "asyncio.Future[Any]", outcome: object) -> None:
-    call_on(future.get_loop(), settle, future, outcome)
+    _soon(future.get_loop(), settle, future, outcome)
+
+
+def _soon(loop: asyncio.AbstractEventLoop, function: Callable[..., object], *arguments: object) -> None:
+    """Waking another thread's loop takes system calls, and most mail stays in its own."""
+    if asyncio._get_running_loop() is loop:
+        loop.call_soon(function, *arguments)
+    else:
+        call_on(loop, function, *arguments)
 
 
 class Mailbox:
@@ -44,7 +52,7 @@ class Mailbox:
         if self.over:  # The holder left on another thread, and may have looked before this was added.
             self.bounce()
         else:
-            call_on(self.loop, self.ring)
+            _soon(self.loop, self.ring)
         return future
 
     async def left(self, timeout: float) -> None:

@@ -136,6 +136,8 @@ def next_wake(state: State) -> float | None:
 
 
 def next_due(state: State) -> float | None:
+    if not (state.timers or state.pauses or state.person):
+        return None
     return min(filter(None, [next_wake(state), *(pause.deadline for pause in state.pending)]), default=None)
 
 

@@ -9,7 +9,7 @@ from .._kernel.writes import Data
 from .setup import OnBusy
 
 
-class Send(Struct, tag=True):
+class Send(Struct, tag=True, gc=False):
     content: Content
     key: str = ""
     state: Data = field(default_factory=dict)

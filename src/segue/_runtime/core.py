@@ -14,7 +14,7 @@ from .._kernel import events as ev
 from .._kernel.errors import SegueError
 from .._kernel.masking import mask_record
 from .._stores.protocol import Store
-from .commands import Await, Cancel, Command, LateResult
+from .commands import Await, Cancel, Command, LateResult, Send
 from .setup import Address, Setup
 from .turn import Turn, report
 
@@ -61,6 +61,12 @@ class Caller(Struct, eq=False):
     def cancels(self) -> bool:
         command = self.command
         return isinstance(command, Cancel) or (isinstance(command, Await) and command.until == "stopped")
+
+    @property
+    def awaits_turn(self) -> bool:
+        """It waits for its message's turn, while another verb of this process leads."""
+        sends = self.until == "turn" and isinstance(self.command, (Send, Await))
+        return sends and self.reply is not None and not self.reply.done()
 
 
 class Posting(Struct):

@@ -55,7 +55,7 @@ def report(session: Session, setup: Setup, own: bool = False) -> Turn:
     state, team, renamed = session.state, setup.team, setup.renamed
     turn, root, claim = state.turn or TurnState(0, status="done"), state.root, state.person
     status = turn.status if own and not state.parked else state.status
-    stack = list(map(renamed.get, root.names, root.names)) or ([team.root.name] if team.root else [])
+    stack = [*map(renamed.get, root.names, root.names)] or ([team.root.name] if team.root else [])
     if (end := turn.end) is not None and status in ("done", "stopped"):
         speaker = team.declared.get(renamed.get(end.agent, end.agent))
         text = end.text

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .._journal.feed import PAGE, Feed
 from .._journal.journals import Visit
 from .._journal.mailbox import busy
-from .._kernel.errors import DefinitionError, InvalidInput, NotFound, TurnFailed
+from .._kernel.errors import DefinitionError, InvalidInput, TurnFailed
 from .._kernel.events import Delta
 from .._runtime.commands import Await, Cancel, LateResult, Resume, Send
 from .._runtime.core import Caller, Core
@@ -252,7 +252,7 @@ class _VerbErrand(Errand):
         self.mail.discard()
         if not isinstance(answer, Answer):
             if answer is None or answer.admitted is None:
-                raise NotFound(f"conversation {self.id!r} was erased while this waited its turn, and so was this.")
+                raise letters.erased(self.id)
             return await self._core.status(self.id)
         if answer.written is not None:
             await self._catch_up(answer.written)

@@ -39,7 +39,8 @@ class Lookup:
     """By agent, the latest model that a function chose."""
 
     def __init__(self, core: Core, id: str, state: State, announce: Callable[[Node, str, Any], None]) -> None:
-        self.core, self.team, self.id, self.state, self.announce = core, core.team, id, state, announce
+        self.core, self.team = core, core.team
+        self.id, self.state, self.announce = id, state, announce
         self.flows: dict[Frame, Replay] = {}
         self.equipped: dict[tuple[Frame, Member], Member] = {}
         """Members with their toolsets' tools, which no other conversation may be given."""

@@ -40,8 +40,8 @@ class Run(Budgets):
     def __init__(self, core: Core, writer: Writer, steps: Steps) -> None:
         Loop.__init__(self, writer, steps)
         self._running, self._waiting = [], []
-        self.setup, self.team, self.id, self.emit = core.setup, core.team, writer.session.id, writer.emit
-        self.leaves = core.setup.leaves
+        self.setup, self.team, self.leaves = core.setup, core.team, core.setup.leaves
+        self.id, self.emit = writer.session.id, writer.emit
         self.lookup = Lookup(core, self.id, self.state, writer.announce)
         self.timeouts: dict[Call, asyncio.Timeout] = {}
         self._causes: dict[str, tuple[str, BaseException | None]] = {}

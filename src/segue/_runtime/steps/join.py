@@ -48,10 +48,9 @@ async def join(run: Run, frame: Frame) -> None:
             _fail(run, frame, claims, chosen.result)
             return
         claims.remove(chosen)
-    why = _CLOSED if chosen is None else _SECOND
     for call in claims:
         if call.result is None:
-            run.settle(call, why, False)
+            run.settle(call, _SECOND, False)
     if run.team.result_chars or run.state.result_chars:
         limit_results(run, frame)
     if chosen is None:
@@ -62,7 +61,7 @@ async def join(run: Run, frame: Frame) -> None:
         event = _propose(run, frame, chosen)
     for call in claims:
         if call.kind == "tool":
-            add_note(event, call, why)
+            add_note(event, call, _CLOSED if chosen is None else _SECOND)
     if chosen is not None and isinstance(event, ev.Moved):
         await _move(run, frame, chosen, event)
         return

@@ -6,7 +6,6 @@ This goes on in a task of its own, because the holder's task may be deep in a mo
 import asyncio
 import contextvars
 import logging
-from collections.abc import Iterator
 
 from ..._journal.hold import Hold
 from ..._journal.mailbox import reply
@@ -135,16 +134,9 @@ class Desk:
         run.keep_time()
         await admit(run, caller, way, self._awaited() if isinstance(caller.command, Cancel) else ())
 
-    def _senders(self) -> Iterator[Caller]:
-        """The verbs of this process that wait for a turn, which another verb's task is leading."""
-        for each in self.waiters:
-            sends = isinstance(each.command, Send | Await) and each.until == "turn"
-            if sends and each.reply is not None and not each.reply.done():
-                yield each
-
     def _awaited(self) -> tuple[int, ...]:
         """The queued messages whose senders wait for their answers."""
-        waiting = self.remote.union(each.seq for each in self._senders() if each.on_stored is None)
+        waiting = self.remote.union(each.seq for each in self.waiters if each.awaits_turn and each.on_stored is None)
         return tuple(
             each.seq for each in self.state.inbox if each.seq in waiting and each.seq > self.state.root.steered
         )

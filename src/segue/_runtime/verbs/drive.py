@@ -200,8 +200,10 @@ class Driver(Desk):
         return bool(waits) and not (self.winding or state.parked or rules.is_open(state))
 
     def _next_sender(self) -> Caller | None:
-        first = self.state.inbox[0].seq if self.state.inbox else -1
-        return next((each for each in self._senders() if each.seq == first), None)
+        for each in self.waiters if self.state.inbox else ():
+            if each.seq == self.state.inbox[0].seq and each.awaits_turn:
+                return each
+        return None
 
     def _steps_aside(self, own: Caller | None) -> bool:
         """Whether the leader leaves the next turn to somebody else."""

@@ -137,7 +137,7 @@ async def _read_receipt(core: Core, caller: Caller, letter: Posting) -> None:
     if not waiting:
         caller.letter = None
         if not caller.cancels:
-            raise _erased(id)
+            raise erased(id)
     return None
 
 
@@ -153,14 +153,14 @@ async def _receive(core: Core, caller: Caller, receipt: ev.Delivered) -> None:
         caller.on_stored()
 
 
-def _erased(id: str) -> NotFound:
+def erased(id: str) -> NotFound:
     return NotFound(f"conversation {id!r} was erased while this waited its turn, and so was this.")
 
 
 def check_not_erased(id: str, state: State, caller: Caller) -> None:
     """A verb that comes back for its turn must not be given one from after an erasure."""
     if (state.seq < caller.seq or caller.nonce not in ("", state.nonce)) and caller.until in ("turn", "seat"):
-        raise _erased(id)
+        raise erased(id)
 
 
 def _has_come(core: Core, caller: Caller, session: Session) -> bool:
@@ -199,7 +199,7 @@ async def _show(core: Core, caller: Caller, first: int, last: int) -> None:
     """A feed that is given the last event reads those before it from the store."""
     assert caller.feed is not None
     if not (records := await core.journals.records(caller.address.id, last - 1, 1)):
-        raise _erased(caller.address.id)
+        raise erased(caller.address.id)
     caller.feed.skip(first - 1)
     caller.feed.push(records)
 
