@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from segue import MissingExtra
 from tests.support.clock import clock  # noqa: F401
+from tests.support.limits import limits  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -39,6 +39,7 @@ from segue.testing import FunctionModel, Script, call
 from tests.server import shop
 from tests.server.harness import SHOP, Process, by_name, connected, serving
 from tests.support.a2a_plain import Plain
+from tests.support.limits import LONG
 
 TOKEN = "Bearer sesame-0123456789"
 TOOLS = {handoff: "transfer_to_far", detour: "refer_to_far", delegate: "ask_far"}
@@ -207,12 +208,15 @@ async def test_a_cancel_reaches_it(far, edge, verb):
         assert far.cancelled == [far.messages[0].task_id]
 
 
-@pytest.mark.parametrize("limit", [{"timeout": 3}, {"budget": Budget(seconds=3)}], ids=["timeout", "budget"])
-async def test_out_of_time_it_is_cancelled_and_has_failed(far, limit):
+@pytest.mark.parametrize("limit", [{"timeout": LONG}, {"budget": Budget(seconds=LONG)}], ids=["timeout", "budget"])
+async def test_out_of_time_it_is_cancelled_and_has_failed(far, limit, limits):
     async with team(far.url, **limit) as runtime:
-        await (chat := runtime.conversation()).send("far warm")
-        assert "far failed" in (await chat.send("far wait")).text
-        assert far.cancelled == [far.messages[1].task_id]
+        chat = runtime.conversation()
+        sending = asyncio.create_task(chat.send("far wait"))
+        await following(chat)
+        await limits.run_out()
+        assert "far failed" in (await sending).text
+        assert far.cancelled == [far.messages[0].task_id]
 
 
 async def test_a_larger_budget_goes_on_with_the_same_task(far):

@@ -22,6 +22,7 @@ import asyncio, os, sys
 from segue import Agent, Runtime, delegate, handoff, tool
 from segue.otel import Tracing
 from segue.testing import FunctionModel, call
+from segue._runtime.runtime import core_of
 
 store, verb = sys.argv[1:]
 tracing = Tracing()
@@ -29,7 +30,8 @@ tracing = Tracing()
 @tool(approval=True, idempotent=True)
 async def refund() -> str:
     if verb == "approve":
-        await asyncio.sleep(0.05)
+        while any(backlog for _, backlog in core_of(runtime).journals.observers.all):
+            await asyncio.sleep(0.01)
         await tracing._flush()
         os._exit(0)
     return "refunded"
@@ -39,6 +41,7 @@ def reply(request):
     return "Done." if request.messages[-1].role == "tool" else first[request.agent]
 
 async def main():
+    global runtime
     desk = Agent("desk", tools=[handoff(Agent("billing", tools=[delegate(Agent("clerk", tools=[refund]))]))])
     async with Runtime(desk, model=FunctionModel(reply), store=store, observers=[tracing]) as runtime:
         chat = runtime.conversation("c")

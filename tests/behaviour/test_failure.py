@@ -20,6 +20,7 @@ from segue import (
     tool,
 )
 from segue.testing import Script, call
+from tests.support.limits import LONG
 from tests.support.scripts import Play, all_results, everything, last, until
 
 DOWN = RuntimeError("model down")
@@ -237,16 +238,19 @@ async def test_only_running_leaves_count_for_concurrency(chat_with, limit):
     assert (await chat.send("go")).status == "done" and max(peaks) <= limit and len(peaks) == 6
 
 
-async def test_time_that_runs_out_cuts_a_worker_short_and_leaves_out_pauses(chat_with, clock):
+async def test_time_that_runs_out_cuts_a_worker_short_and_leaves_out_pauses(chat_with, clock, limits):
     async def hang(request):
         await asyncio.Event().wait()
 
     lead = Agent("lead", tools=[tool(lambda: "ok", name="work", approval=True), delegate(Agent("w"))])
     model = Play(lead=[call("work"), ASK[0], "out of time"], w=[hang])
-    chat = await chat_with(lead, model=model, budget=Budget(seconds=4))  # A busy machine needs some of them.
+    chat = await chat_with(lead, model=model, budget=Budget(seconds=LONG))
     (pause,) = (await chat.send("go")).pending
-    clock.advance(3600)
-    turn = await chat.approve(pause.id, by="dana")
+    clock.advance(2 * LONG)
+    approving = asyncio.create_task(chat.approve(pause.id, by="dana"))
+    await until(lambda: model.asked("w"))
+    await limits.run_out()
+    turn = await approving
     assert (turn.status, turn.text, len(model.asked("w"))) == ("stopped", "out of time", 1)
 
 

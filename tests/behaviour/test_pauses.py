@@ -237,13 +237,13 @@ async def test_a_message_never_withdraws_a_pause_raised_after_it_arrived(chat_wi
     assert (await chat.approve(pause.id, by="dana")).messages == ["paid 5", "hello?"]
 
 
-async def test_an_approval_past_its_deadline_counts_as_rejected(chat_with):
+async def test_an_approval_past_its_deadline_counts_as_rejected(chat_with, clock):
     ledger = []
     chat = await chat_with(
-        Agent("a", tools=[paying(ledger, deadline=0.05)]), model=Play(a=[call("pay", amount=5), last])
+        Agent("a", tools=[paying(ledger, deadline=3600)]), model=Play(a=[call("pay", amount=5), last])
     )
     (pause,) = (await chat.send("go")).pending
-    await asyncio.sleep(0.1)
+    clock.advance(3601)
     with pytest.raises(NotPending):
         await chat.approve(pause.id, by="dana")
     turn = await until(lambda: settled(chat))

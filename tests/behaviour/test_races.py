@@ -80,10 +80,14 @@ async def test_failures_and_refused_results_are_passed_over(chat_with):
 
 
 async def test_a_replay_picks_the_same_winner(chat_with):
-    delays = {"a": 0.1, "b": 0}
+    slow = "a"
+
+    async def is_won():
+        return "won" in await kinds(chat)
 
     async def give(name):
-        await asyncio.sleep(delays[name])
+        if name == slow:
+            await until(is_won)
         return name
 
     @flow
@@ -94,9 +98,10 @@ async def test_a_replay_picks_the_same_winner(chat_with):
         winner = await ctx.first(twice("a"), twice("b"))
         return winner + await ctx.ask("And?")
 
-    (pause,) = (await (await chat_with(race)).send("go")).pending
-    delays.update(a=0, b=0.1)
-    assert (await (await chat_with(race)).answer(pause.id, "!", by="user")).text == "bb!"
+    chat = await chat_with(race)
+    (pause,) = (await chat.send("go")).pending
+    slow, chat = "b", await chat_with(race)
+    assert (await chat.answer(pause.id, "!", by="user")).text == "bb!"
 
 
 async def test_a_race_survives_a_crash_after_any_event():

@@ -36,8 +36,14 @@ class Cluster:
 
 
 @pytest.fixture
-async def cluster():
+def lease():
+    """Long enough that a busy machine does not make a worker seem lost."""
+    return 30
+
+
+@pytest.fixture
+async def cluster(lease):
     address = server_address()
-    with fresh_store(lease=4) as store:
+    with fresh_store(lease=lease) as store:
         async with AsyncExitStack() as stack:
             yield Cluster(address, store, stack)

@@ -166,8 +166,9 @@ async def test_a_deadline_passes_with_nobody_calling(cluster):
     refund = tool(lambda: "paid", name="refund", approval=True, deadline=1)
     runtime = await cluster.worker(Agent("desk", tools=[refund]), script=calls_then_echoes(call("refund")))
     chat = runtime.conversation("timed")
-    assert (await chat.send("refund me")).status == "paused"
+    await chat.send("refund me")
     assert "rejected by deadline" in (await reaches(chat, "done")).text
+    assert await kinds(chat, "paused")
 
 
 async def test_a_retried_activity_repeats_no_message_decision_or_failure(cluster, lose_next_answer):
@@ -193,12 +194,12 @@ async def test_a_retried_activity_repeats_no_message_decision_or_failure(cluster
     assert (caught.value.turn.status, paid, failures, len(await kinds(chat, "received"))) == ("failed", [1], [1], 2)
 
 
-async def test_a_decision_after_its_deadline_is_refused_on_a_retry_too(cluster, lose_next_answer):
-    team = Agent("desk", tools=[tool(lambda: "paid", name="refund", approval=True, deadline=0.01)])
+async def test_a_decision_after_its_deadline_is_refused_on_a_retry_too(cluster, lose_next_answer, clock):
+    team = Agent("desk", tools=[tool(lambda: "paid", name="refund", approval=True, deadline=3600)])
     runtime = await cluster.worker(team, script=calls_then_echoes(call("refund")))
     async with rebuilt(runtime, engine=None) as local:  # which sets no timer
         [pause] = (await local.conversation("late").send("refund me")).pending
-    await asyncio.sleep(0.02)
+    clock.advance(3601)
     lose_next_answer()
     with pytest.raises(NotPending, match="deadline"):
         await runtime.conversation("late").approve(pause.id, by="dana")

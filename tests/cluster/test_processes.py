@@ -17,6 +17,12 @@ APP = str(Path(__file__).with_name("app.py"))
 
 
 @pytest.fixture
+def lease():
+    """A dead worker is missed only after about this long."""
+    return 6
+
+
+@pytest.fixture
 def far():
     return fresh_queue()
 

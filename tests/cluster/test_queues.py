@@ -6,6 +6,7 @@ import pytest
 from segue import Agent, Budget, Context, ModelError, TurnFailed, delegate, flow, tool
 from segue._runtime.runtime import core_of
 from segue.testing import call
+from tests.support.limits import LONG
 from tests.support.postgres import connect
 from tests.support.temporal import calls_then_echoes, fresh_queue, reaches, until
 
@@ -138,11 +139,12 @@ async def test_cancel_reaches_a_tool_on_another_worker(split, far):
     assert [event.unknown for event in await chat.events() if event.kind == "settled"] == [True]
 
 
-async def test_a_far_tool_that_times_out_is_in_doubt_until_its_late_result(split, far):
-    release, runs = threading.Event(), []
+async def test_a_far_tool_that_times_out_is_in_doubt_until_its_late_result(split, far, limits):
+    begun, release, runs = threading.Event(), threading.Event(), []
 
-    @tool(queue=far, timeout=2)
+    @tool(queue=far, timeout=LONG)
     def pay():
+        begun.set()
         runs.append(release.wait(60))
         return "paid"
 
@@ -150,14 +152,22 @@ async def test_a_far_tool_that_times_out_is_in_doubt_until_its_late_result(split
         return f"{request.messages[-1].text} at {at}" if request.messages[-1].role == "tool" else call("pay")
 
     chat = await split(Agent("desk", tools=[pay]), script)
-    assert [pause.kind for pause in (await chat.send("go")).pending] == ["in_doubt"]
+    sending = asyncio.create_task(chat.send("go"))
+    await until(begun.is_set)
+    for _ in ("the wait for a worker", "the tool's timeout"):
+        await limits.run_out()
+    assert [pause.kind for pause in (await sending).pending] == ["in_doubt"]
     release.set()
     assert ((await reaches(chat, "done")).text, runs) == ("paid at home", [True])
 
 
-async def test_a_call_that_no_worker_takes_within_its_timeout_is_not_in_doubt(cluster, far):
-    desk = Agent("desk", tools=[tool(lambda: "paid", name="pay", queue=far, timeout=3)])
-    turn = await (await cluster.worker(desk, script=calls_then_echoes(call("pay")))).conversation().send("go")
+async def test_a_call_that_no_worker_takes_within_its_timeout_is_not_in_doubt(cluster, far, limits):
+    desk = Agent("desk", tools=[tool(lambda: "paid", name="pay", queue=far, timeout=LONG)])
+    chat = (await cluster.worker(desk, script=calls_then_echoes(call("pay")))).conversation()
+    sending = asyncio.create_task(chat.send("go"))
+    await until(lambda: len(limits.open) == 2)
+    await limits.run_out()  # The wait for a worker is due before the tool's timeout.
+    turn = await sending
     assert turn.text == f"Not run: no worker of the queue '{far}' took the call within the tool's timeout."
 
 

@@ -10,7 +10,10 @@ from aiohttp.test_utils import TestServer
 
 from segue import TurnFailed, mcp
 from tests.mcp.test_stdio import SUPPORT, running, use
+from tests.support.limits import LONG
 from tests.support.mcp_plain import answer
+from tests.support.ports import free_port
+from tests.support.scripts import until
 
 
 @asynccontextmanager
@@ -29,9 +32,7 @@ async def official(port, ledger):
 
 
 async def test_a_server_is_used_dies_stays_down_and_comes_back(ledger):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     async with running(mcp.http(f"http://127.0.0.1:{port}/mcp")) as runtime:
         chat = runtime.conversation()
         with pytest.raises(TurnFailed, match="could not be reached"):
@@ -122,10 +123,14 @@ async def hangs_up(request):
         (hangs_up, ["in_doubt"]),
     ],
 )
-async def test_only_a_refusal_shows_that_a_call_had_no_effect(gateway, fault, pauses):
-    async with running(mcp.http(gateway.url, headers=KEY, timeout=1)) as runtime:
+async def test_only_a_refusal_shows_that_a_call_had_no_effect(gateway, fault, pauses, limits):
+    async with running(mcp.http(gateway.url, headers=KEY, timeout=LONG)) as runtime:
         gateway.fault = fault
-        turn = await use(runtime, "ping")
+        using = asyncio.create_task(use(runtime, "ping"))
+        if fault is hangs:
+            await until(lambda: gateway.calls)
+            await limits.run_out()
+        turn = await using
         assert ([pause.kind for pause in turn.pending], gateway.calls) == (pauses, 1)
         assert pauses or "HTTP 4" in turn.text
         gateway.fault = None

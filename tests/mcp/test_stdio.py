@@ -10,6 +10,8 @@ import pytest
 import segue
 from segue import Agent, DefinitionError, File, Image, Runtime, TurnFailed, mcp
 from tests.support.calling import Caller, order
+from tests.support.limits import LONG
+from tests.support.scripts import until
 
 SUPPORT = Path(__file__).parents[1] / "support"
 
@@ -175,19 +177,28 @@ async def test_a_death_between_calls_is_no_doubt(ledger):
         assert alive((await use(runtime, "pid")).text)
 
 
-async def test_a_frozen_server_is_a_doubt_and_is_replaced(ledger):
-    async with running(plain(ledger, timeout=3)) as runtime:
+async def timed_out(runtime, name, ledger, limits):
+    """The kinds of pause that a call leaves, if its time runs out once the server has begun it."""
+    using = asyncio.create_task(use(runtime, name))
+    await until(lambda: ledger.exists() and name in ledger.read_text())
+    await limits.run_out()
+    return [pause.kind for pause in (await using).pending]
+
+
+async def test_a_frozen_server_is_a_doubt_and_is_replaced(ledger, limits):
+    async with running(plain(ledger, timeout=LONG)) as runtime:
         frozen = (await use(runtime, "pid")).text
-        assert [pause.kind for pause in (await use(runtime, "freeze")).pending] == ["in_doubt"]
+        assert await timed_out(runtime, "freeze", ledger, limits) == ["in_doubt"]
         fresh = (await use(runtime, "pid")).text
         assert fresh.isdigit() and fresh != frozen
     assert not alive(frozen) and not alive(fresh)
 
 
-async def test_a_slow_or_cancelled_call_does_not_cost_the_server_its_life(ledger):
-    async with running(official(ledger, timeout=3)) as runtime:
+async def test_a_slow_or_cancelled_call_does_not_cost_the_server_its_life(ledger, limits, monkeypatch):
+    monkeypatch.setattr("segue.mcp._connection.CHECK_SECONDS", 60)
+    async with running(official(ledger, timeout=LONG)) as runtime:
         pid = (await use(runtime, "pid")).text
-        assert [pause.kind for pause in (await use(runtime, "slow")).pending] == ["in_doubt"]
+        assert await timed_out(runtime, "slow", ledger, limits) == ["in_doubt"]
         chat = runtime.conversation()
         sending = asyncio.create_task(chat.send(order("slow")))
         while ledger.read_text() != "slow\n" * 2:
@@ -206,7 +217,7 @@ async def test_a_slow_or_cancelled_call_does_not_cost_the_server_its_life(ledger
     ],
 )
 async def test_a_server_that_never_starts_fails_the_turn(command, reason):
-    async with running(mcp.stdio(command, connect_timeout=1)) as runtime:
+    async with running(mcp.stdio(command, connect_timeout=1 if "no answer" in reason else 60)) as runtime:
         with pytest.raises(TurnFailed, match=f"could not be reached: {reason}"):
             await use(runtime, "pid")
 

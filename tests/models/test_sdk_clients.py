@@ -11,7 +11,7 @@ import pytest
 
 from segue import ContextTooLong, DefinitionError, ModelError
 from segue.models import Model
-from tests.support.llama import free_port
+from tests.support.ports import deaf_port
 from tests.support.requests import PARIS, WEATHER, ask, exchange, user
 from tests.support.servers import KEY, MODELS, ModelServer, Raw, in_turn
 from tests.support.wire_replies import Say, anthropic
@@ -98,8 +98,8 @@ async def test_a_clients_errors_become_segues(cloud):
 
 
 async def test_a_client_that_cannot_connect_is_a_model_error():
-    with pytest.raises(ModelError, match="Connection error"):
-        async with model_on("azure-chat", f"http://127.0.0.1:{free_port()}") as model:
+    with deaf_port() as port, pytest.raises(ModelError, match="Connection error"):
+        async with model_on("azure-chat", f"http://127.0.0.1:{port}") as model:
             await ask(model)
 
 

@@ -14,8 +14,10 @@ import truststore
 from segue import ContextTooLong, ModelError
 from segue.models import Model, _body, _http, _remote
 from segue.models._connect import connect
-from tests.support.llama import free_port
+from tests.support.limits import LONG
+from tests.support.ports import deaf_port
 from tests.support.requests import ask, request, user
+from tests.support.scripts import until
 from tests.support.servers import APIS, KEY, ModelServer, Raw, in_turn
 from tests.support.wire_replies import as_stream
 
@@ -33,7 +35,7 @@ def server():
 
 
 @pytest.fixture(autouse=True)
-def waits(monkeypatch):
+def waits(monkeypatch, limits):
     """The delays between attempts, which are noted instead of slept."""
     noted = []
 
@@ -102,11 +104,13 @@ async def test_nothing_is_tried_again_once_the_listener_has_heard_text(server):
     assert (heard, server.count) == (["Half"], 1)
 
 
-async def test_text_is_heard_before_the_reply_ends_and_a_stalled_one_times_out(server):
-    server.script, heard = in_turn("Warm.", Raw(200, (HALF, lambda: asyncio.sleep(60)))), []
-    await ask(server.model("openai-chat"))
-    with pytest.raises(ModelError, match=r"timed out after 1 s.*timeout="):
-        await ask(server.model("openai-chat", timeout=1), on_text=heard.append)
+async def test_text_is_heard_before_the_reply_ends_and_a_stalled_one_times_out(server, limits):
+    server.script, heard = in_turn(Raw(200, (HALF, lambda: asyncio.sleep(60)))), []
+    asking = asyncio.create_task(ask(server.model("openai-chat", timeout=LONG), on_text=heard.append))
+    await until(lambda: heard)
+    await limits.run_out()
+    with pytest.raises(ModelError, match=f"timed out after {LONG} s.*timeout="):
+        await asking
     assert heard == ["Half"]
 
 
@@ -214,8 +218,8 @@ async def test_a_missing_key_names_its_variable_before_anything_is_sent(model, v
 
 
 async def test_a_wrong_address_names_the_fix(server, monkeypatch):
-    with pytest.raises(ModelError, match=r"was refused\. Check that the server is running"):
-        await ask(Model("ollama:qwen3", base_url=f"http://127.0.0.1:{free_port()}"))
+    with deaf_port() as port, pytest.raises(ModelError, match=r"was refused\. Check that the server is running"):
+        await ask(Model("ollama:qwen3", base_url=f"http://127.0.0.1:{port}"))
     with pytest.raises(ModelError, match="no secure connection"):
         await ask(Model("ollama:qwen3", base_url=server.url.replace("http", "https")))
     server.script = in_turn(error(404))
@@ -231,8 +235,8 @@ async def test_the_environments_proxy_is_used_unless_the_host_is_exempt(server, 
         monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//dana:p%40ssword@"))
         assert (await ask(server.model("openai-chat"))).text == "Proxied."
         assert proxy.requests[0].url.startswith(server.url) and "proxy-authorization" in proxy.requests[0].headers
-        monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{free_port()}")
-        with pytest.raises(ModelError, match="That is the proxy"):
+        with deaf_port() as port, pytest.raises(ModelError, match="That is the proxy"):
+            monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{port}")
             await ask(server.model("openai-chat"))
         monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("http", "socks5"))
         with pytest.raises(ModelError, match="not an http"):

@@ -29,7 +29,10 @@ def team(folder, hang, idempotent=False):
 
     @tool(idempotent=idempotent)
     async def slow(ctx: Context) -> str:
-        await asyncio.sleep(0.1)
+        async def fast_is_stored():
+            return any(event.kind == "settled" for event in await ctx.events())
+
+        await until(fast_is_stored)
         note("slow", ctx)
         await asyncio.sleep(60 * hang)
         return "slow result"
@@ -49,7 +52,7 @@ async def in_slow_tool(tmp_path):
             f"print(asyncio.run(team({str(tmp_path)!r}, True, {idempotent})[0].conversation('c').send('go')).status)"
         )
         processes.append(subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE, text=True))
-        await until((tmp_path / "slow").exists)
+        await until(lambda: (tmp_path / "slow").exists() and runs(tmp_path, "slow"))
         return processes[-1]
 
     yield launch

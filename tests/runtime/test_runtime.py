@@ -84,13 +84,13 @@ async def test_idle_and_paused_conversations_hold_no_task_or_file_and_memory_lev
     assert marks[0][:2] == marks[1][:2] and marks[1][2] - marks[0][2] < 5000
 
 
-async def test_recover_expires_overdue_approvals_and_spares_forks():
-    a = Agent("a", tools=[tool(lambda: "ok", name="pay", approval=True, deadline=0.01)])
+async def test_recover_expires_overdue_approvals_and_spares_forks(clock):
+    a = Agent("a", tools=[tool(lambda: "ok", name="pay", approval=True, deadline=3600)])
     runtime = Runtime(a, model=Play(a=[call("pay"), last]))
     chat = runtime.conversation("late")
     await chat.send("go")
     await chat.fork(at=3)
-    await asyncio.sleep(0.02)
+    clock.advance(3601)
     assert [(turn.conversation, "deadline" in turn.text) for turn in await runtime.recover()] == [("late", True)]
 
 

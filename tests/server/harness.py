@@ -18,6 +18,7 @@ import uvicorn
 
 from segue.server import Caller
 from segue.server._hosting import listen
+from tests.support.ports import free_port
 
 SHOP = f"{Path(__file__).with_name('shop.py')}:app"
 CALLERS = {
@@ -153,8 +154,9 @@ async def serving(app):
 class Process:
     """`segue serve`. It comes back on the same port after `stop`."""
 
-    def __init__(self, folder, *arguments, env=None):
-        self.folder, self.arguments, self.env, self.port = folder, arguments, env or {}, 0
+    def __init__(self, folder, *arguments, env=None, port=None):
+        self.folder, self.arguments, self.env = folder, arguments, env or {}
+        self.port = free_port() if port is None else port  # One that the system chose could be taken during a restart.
 
     def __enter__(self):
         self._log = tempfile.TemporaryFile("w+")

@@ -40,7 +40,7 @@ async def test_a_turn_survives_a_kill_and_a_stop_is_clean(tmp_path):
 
 
 async def test_a_turn_that_outlasts_the_grace_is_left_for_the_next_start(tmp_path):
-    with Process(tmp_path, SHOP, "--grace", 0.2) as server:
+    with Process(tmp_path, SHOP, "--grace", 0.2, port=0) as server:
         async with connected(server.url) as client:
             sending = asyncio.create_task(client.post("/v1/conversations/c/messages", lingering(tmp_path)))
             await client.reaches("/v1/conversations/c", "running")

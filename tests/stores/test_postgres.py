@@ -31,9 +31,9 @@ async def test_commits_wait_for_the_disk_whatever_the_default(postgres_url, open
 
 async def test_leases_hold_no_connection_and_are_renewed(postgres_url, opened):
     name = postgres_url.rpartition("=")[2]
-    store = opened(with_options(postgres_url, lease=2, pool=2, application_name=name))
+    store = opened(with_options(postgres_url, lease=6, pool=2, application_name=name))
     pens = await asyncio.gather(*(take(store, str(n)) for n in range(50)))
-    await asyncio.sleep(2.2)
+    await asyncio.sleep(6.2)
     assert await opened(postgres_url).acquire("0", print) is None
     await asyncio.gather(*(pen.say("still mine") for pen in pens))
     await asyncio.gather(*(pen.lease.release() for pen in pens))
@@ -71,7 +71,7 @@ async def test_notices_wake_another_session_without_the_slow_poll(postgres_url, 
 
 async def test_an_interrupt_whose_notice_was_lost_arrives_with_the_renewal(postgres_url, opened):
     heard = []
-    async with holding(opened(with_options(postgres_url, lease=2)), "a", heard.append):
+    async with holding(opened(with_options(postgres_url, lease=8)), "a", heard.append):
         with connect(postgres_url) as db:
             db.execute("UPDATE leases SET interrupt = 4")
         await eventually(lambda: heard == [4])
@@ -223,7 +223,7 @@ async def test_a_letter_outlives_a_crash_of_the_server(private_postgres, opened)
 
 async def test_a_letter_whose_notice_was_lost_is_heard_of_with_the_renewal(postgres_url, opened):
     heard = []
-    async with holding(opened(with_options(postgres_url, lease=4)), "a", on_mail=lambda: heard.append(1)):
+    async with holding(opened(with_options(postgres_url, lease=8)), "a", on_mail=lambda: heard.append(1)):
         with connect(postgres_url) as db:
             db.execute("SELECT deposit('a', 'x', gen_random_uuid())")
         await eventually(lambda: heard)
@@ -260,11 +260,11 @@ async def test_a_frozen_connection_costs_no_lease_and_no_call(private_postgres, 
 
 
 async def test_a_lease_whose_row_stays_locked_holds_up_no_other(postgres_url, opened):
-    store = opened(with_options(postgres_url, lease=4))
+    store = opened(with_options(postgres_url, lease=6))
     async with holding(store, "a") as stuck, holding(store, "b") as other:
         with connect(postgres_url) as db, db.transaction():
             db.execute("SELECT FROM leases WHERE id = 'a' FOR UPDATE")
-            await asyncio.sleep(4)
+            await asyncio.sleep(6)
             other.lease.check()
             with pytest.raises(StoreError, match="no longer holds"):
                 stuck.lease.check()

@@ -143,7 +143,7 @@ async def test_a_frozen_writer_keeps_its_sqlite_lease(tmp_path, opened, child):
 
 
 async def test_a_writer_frozen_past_its_postgres_lease_can_neither_write_nor_go_on(postgres_url, opened, child):
-    writer, store = child(postgres_url + "&lease=2", FROZEN), opened(postgres_url)
+    writer, store = child(postgres_url + "&lease=4", FROZEN), opened(postgres_url)
     assert await writer.line() == "holding"
     writer.process.send_signal(signal.SIGSTOP)
     async with holding(store, "a") as pen:
