@@ -3,7 +3,7 @@
 import pytest
 
 from segue import Agent, Person, Route, Runtime, delegate, detour, views
-from segue.testing import Script
+from segue.testing import Script, call
 
 
 def by_first_word(routing):
@@ -34,6 +34,29 @@ async def test_a_routed_specialist_reads_the_users_message_once_and_last():
 async def test_a_routed_specialist_whose_view_hides_the_message_gets_it_as_the_request():
     request = await last_request(desk(view=views.none), "hotels in Oslo")
     assert 'what="request">\nhotels in Oslo\n' in request.messages[-1].text
+
+
+@pytest.mark.parametrize(("request_", "shown"), [("A room in Oslo", 1), ("A room in Oslo, for a VIP", 2)])
+async def test_a_models_request_is_shown_unless_it_only_repeats_the_user(request_, shown):
+    model = Script(desk=[call("refer_to_hotels", request=request_)], hotels=["Which night?"])
+    async with Runtime(Agent("desk", tools=[detour(Agent("hotels"))]), model=model) as runtime:
+        chat = runtime.conversation()
+        await chat.send("A room in Oslo")
+        assert [event.text for event in await chat.events() if event.kind == "moved"] == [request_]
+    assert sum("A room in Oslo" in message.text for message in model.requests[-1].messages) == shown
+
+
+async def test_a_return_with_no_summary_is_told_to_its_caller_alone():
+    model = Script(
+        desk=[call("refer_to_flights", request="Fly"), call("refer_to_hotels", request="Stay")],
+        flights=[call("complete_or_escalate", status="escalate")],
+        hotels=["Which night?"],
+    )
+    team = Agent("desk", tools=[detour(Agent("flights")), detour(Agent("hotels"))])
+    async with Runtime(team, model=model) as runtime:
+        await runtime.conversation().send("Hello")
+    caller, colleague = ("".join(message.text for message in each.messages) for each in model.requests[-2:])
+    assert "escalate" in caller and "escalate" not in colleague
 
 
 async def test_a_summary_that_a_router_wrote_is_shown():

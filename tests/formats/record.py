@@ -15,8 +15,6 @@ import msgspec
 
 from segue import Agent, Compaction, Middleware, Person, Runtime, ask_user, delegate, detour, handoff, tool
 from segue._kernel.chain import FORMAT
-from segue._runtime.commands import Decide
-from segue._runtime.runtime import submit
 from segue._stores import open_store
 from segue._stores.copy import copy
 from segue._stores.postgres.address import parse
@@ -169,7 +167,7 @@ async def fields(store):
     async with Runtime(desk, model=model, store=store) as team:
         chat = team.conversation("answered")
         (pause,) = (await chat.send("A flight")).pending
-        await submit(chat, Decide(pause.id, "answered", "ana", content="Friday", key="message-2"))
+        await chat.answer(pause.id, "Friday", by="ana", key="message-2")
 
 
 LATER = {"middleware": middleware, "inbox": inbox, "replies": replies, "tasks": tasks, "fields": fields}

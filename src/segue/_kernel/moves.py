@@ -126,7 +126,8 @@ def moved(state: State, event: ev.Moved) -> None:
         window = Window(selected(event.selection, window, frame.history), len(frame.history))
     if event.notice:
         frame.history.append(Message("user", event.notice, kind="note", to=event.to))
-    frame.history.append(Message("user", event.content, sender.agent, "transfer", tool=event.move, to=event.to))
+    request = "" if event.quiet else event.content
+    frame.history.append(Message("user", request, sender.agent, "transfer", tool=event.move, to=event.to))
     seat = Seat(event.to, window)
     seat.allowed, seat.summarize, seat.ran_from = event.allowed, event.summarize, len(frame.ran)
     call.base = frame.data

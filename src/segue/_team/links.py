@@ -25,11 +25,11 @@ TURNED_AWAY = "The user has turned to something else."
 """The summary of a return that a router makes."""
 _PREFIXES = {"handoff": "transfer_to_", "detour": "refer_to_", "delegate": "ask_"}
 _PURPOSES = {
-    "handoff": "Hand the conversation over to {}.",
-    "detour": "Put the user through to {}, who comes back to you when done.",
-    "delegate": "Have {} do a task and report to you. The user does not see it.",
+    "handoff": "Transfer to {}.",
+    "detour": "Put the user through to {} for a while.",
+    "delegate": "Have {} do a task and report to you alone.",
 }
-_SEES_NOTHING = "It sees nothing but your request."
+_SEES_NOTHING = "It sees nothing but your request, so give every detail."
 _MOST_COLLEAGUES, _LONGEST_TOPIC = 8, 100
 _VIEW_MAKERS: tuple[object, ...] = (views.last, views.summary)
 _RETURNS = {"handoff": ("",), "detour": ("dialogue", "result", "transcript"), "delegate": ("result", "transcript")}
@@ -46,7 +46,7 @@ class _Payload(BaseModel):
 
 
 class Transfer(_Payload):
-    reason: str = Field(default_factory=str, description="What the user wants, with the details given so far.")
+    reason: str = Field(default_factory=str)
 
     @field_validator("reason", mode="before")
     @classmethod
@@ -55,12 +55,12 @@ class Transfer(_Payload):
 
 
 class Task(_Payload):
-    request: str = Field(description="What is wanted, with every detail that matters.")
+    request: str
 
 
 class Completion(_Payload):
     status: Literal["escalate", "complete"]
-    summary: str = Field(default_factory=str, description="What was done, or what the user now wants.")
+    summary: str = Field(default_factory=str)
 
 
 @cache
@@ -258,12 +258,10 @@ class WayBack:
     def __init__(self, leads_to: tuple[Profile, ...] = (), colleagues: Sequence[Profile] = ()) -> None:
         """`colleagues` are those whom the caller can always reach. Not told of them, a model tries their jobs."""
         self._arguments = arguments_of(Completion)
-        topics = [(each.description or each.name)[:_LONGEST_TOPIC].rstrip(".") for each in colleagues]
-        others = f"Colleagues: {'; '.join(topics)}. " if 0 < len(topics) <= _MOST_COLLEAGUES else ""
-        purpose = (
-            f"{others}If the user wants something that is not your job, call this with status 'escalate', and a "
-            "colleague takes over. Use 'complete' when your own task is done."
-        )
+        topics = [f"{each.name}: {each.description[:_LONGEST_TOPIC]}".rstrip(": .") + ". " for each in colleagues]
+        others = "".join(topics) if len(topics) <= _MOST_COLLEAGUES else ""
+        when = others or "Do so if the user wants something that is not your job. "
+        purpose = f"Transfer to a colleague, with status 'escalate'. {when}Use 'complete' when your own task is done."
         self._spec = ToolSpec(RETURN, purpose, self._arguments.schema, "return", leads_to=leads_to)
 
 

@@ -166,7 +166,7 @@ class Moved(Joined, kw_only=True):
     sticky: bool = True
     shows: str = "dialogue"
     quiet: bool = False
-    """A router made this return, and has nothing to tell. Only the caller reads of it."""
+    """It tells nothing new: a request repeats the user and is not shown, or only the caller reads of a return."""
 
     @property
     def text(self) -> str:

@@ -183,13 +183,12 @@ async def _load(run: Run, frame: Frame, call: Call, action: Action, event: ev.Mo
     payload = action._arguments.parse(call.arguments)
     if not isinstance(action, Link):
         event.status, event.content = payload.status, payload.summary
-        event.quiet = frame.routing and payload.summary == TURNED_AWAY
+        event.quiet = not payload.summary or (frame.routing and payload.summary == TURNED_AWAY)
         return
     edge = action.edge
     event.content = action.shown(payload)
     if not event.status:
-        if frame.routing and _repeats_user(run, frame, action, event.text):
-            event.content = ""
+        event.quiet = event.content != "" and _repeats_user(run, frame, action, event.text)
         event.allowed, event.budget, event.sticky = action.allowed(payload), edge.budget, edge.sticky
         event.shows = edge.returns or event.shows
         if edge.view is not None and edge.view is not views.full:
@@ -202,9 +201,9 @@ async def _load(run: Run, frame: Frame, call: Call, action: Action, event: ev.Mo
 
 
 def _repeats_user(run: Run, frame: Frame, link: Link, request: str) -> bool:
-    """Whether a router's request is only the user's message, which the receiving model is about to read anyway."""
+    """Whether a request is only the user's message, which the receiving model is about to read anyway."""
     reads_it = link.edge.view in (None, views.full, views.no_tools) and link.target in run.team.members
-    return reads_it and request == frame.history[frame.inputs[-1]].text
+    return reads_it and any(at >= frame.window.start and request == frame.history[at].text for at in frame.inputs[-1:])
 
 
 def _context(run: Run, call: Call, data: dict[str, object]) -> Context:
