@@ -86,6 +86,13 @@ async def test_a_mistyped_id_is_not_taken_but_an_operator_can_speak_first_in_a_n
     assert await said(chat) == ["Your flight is late."]
 
 
+async def test_an_operators_verbs_do_not_give_an_agents_earlier_words_again(chat_with):
+    chat = await chat_with(Agent("desk", tools=[detour(support)]), model=Play(desk=[["One moment.", REFER]]))
+    assert (await chat.send("A human, please")).messages == ["One moment."]
+    turns = [await chat.take(by="dana"), await chat.say("Sorted.", by="dana"), await chat.release(by="dana")]
+    assert [(turn.text, turn.messages) for turn in turns] == [("", [])] * 3
+
+
 async def test_a_notice_waits_for_the_release_and_then_gets_a_turn(chat_with):
     model = Play(desk=[last])
     chat = await chat_with(Agent("desk"), model=model)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from hashlib import sha256
@@ -141,11 +142,11 @@ class Conversation(Generic[Out]):
             raise NotFound(
                 f"there is no conversation {self.id!r} to take. Check the id, or begin it with post(..., wake=False)."
             )
-        return await self._do(command)
+        return _wordless(await self._do(command))
 
     async def say(self, content: Sendable, *, by: str, key: str | None = None) -> Turn[Out]:
         """Say `content` to the user, as the operator `by` who has the conversation. A repeated `key` adds nothing."""
-        return await self._do(Say(checked_content(content), checked_name(by, "by"), _optional(key, "key")))
+        return _wordless(await self._do(Say(checked_content(content), checked_name(by, "by"), _optional(key, "key"))))
 
     async def release(self, *, by: str, note: str | None = None, to: "str | Agent | None" = None) -> Turn[Out]:
         """Give the floor back. The agent gets a turn only if a message or a notice is unanswered.
@@ -156,7 +157,11 @@ class Conversation(Generic[Out]):
             to: The agent that gets the floor. The default is the one that had it.
         """
         text = text_of(checked_content(note, "the note")) if note and str(note).strip() else ""
-        return await self._do(Release(checked_name(by, "by"), text, _optional(getattr(to, "name", to), "to")))
+        command = Release(checked_name(by, "by"), text, _optional(getattr(to, "name", to), "to"))
+        before = await self._core.store.head(self.id)
+        turn = await self._do(command)
+        since = await self._core.journals.records(self.id, before)
+        return turn if any(record.kind == "began" for record in since) else _wordless(turn)
 
     async def transcript(self, *, after: int | None = 0) -> list[Line]:
         """All that the user said and was told, and nothing else. `after` is the `seq` of the last line known."""
@@ -372,6 +377,12 @@ class Stream(Generic[Out]):
         async for event in feed.follow(verb):
             yield event
         self.turn = verb.result()
+
+
+def _wordless(turn: Turn[Out]) -> Turn[Out]:
+    """For an operator's verb that ran no turn. An app that passed the last turn's words on would say them twice."""
+    nothing: Any = ""
+    return replace(turn, text="", output=nothing, messages=[], citations=[])
 
 
 def _optional(name: Any, what: str) -> str:
