@@ -1,4 +1,5 @@
 import ast
+import inspect
 import json
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from segue import (
     run,
     tool,
 )
-from segue.patterns import Branch, debate, deep_agent, loop, parallel, pipeline, supervisor, swarm
+from segue.patterns import Branch, debate, deep_agent, loop, parallel, pipeline, race, supervisor, swarm
 from segue.testing import FunctionModel, Script, call
 
 
@@ -276,3 +277,16 @@ def test_a_deep_agent_tells_its_lead_the_form_of_a_workers_payload():
 def test_a_wrong_pattern_is_refused(declare, message):
     with pytest.raises(DefinitionError, match=message):
         declare()
+
+
+def test_a_person_is_a_peer_in_a_swarm_but_neither_begins_nor_leads():
+    support = segue.Person("support")
+    turn = run(swarm(support, Agent("desk")), "A human, please", model=Script(desk=[call("transfer_to_support")]))
+    assert (turn.status, turn.agent) == ("done", "support")
+    with pytest.raises(DefinitionError, match="cannot lead"):
+        supervisor(support, Agent("desk"))
+
+
+@pytest.mark.parametrize("pattern", [debate, deep_agent, loop, parallel, pipeline, race, supervisor, swarm])
+def test_each_argument_of_a_pattern_is_described(pattern):
+    assert [name for name in inspect.signature(pattern).parameters if f" {name}: " not in pattern.__doc__] == []

@@ -14,6 +14,7 @@ from segue import (
     Edge,
     Flow,
     FlowContext,
+    Person,
     Tool,
     ToolError,
     delegate,
@@ -31,10 +32,10 @@ def swarm(*peers: Members) -> Agent:
     A flow cannot hold the floor, so the agents delegate to it, and its answer is forwarded to the user.
 
     Args:
-        peers: Agents or flows. For a way to a peer that has options of its own, give an edge to it.
+        peers: Agents, people or flows. For a way to a peer that has options of its own, give an edge to it.
     """
     members = _workers("swarm", listed("swarm", peers))
-    agents = [target_of(member) for member in members if isinstance(target_of(member), Agent)]
+    agents = [target_of(member) for member in members if _is_agent(target_of(member))]
     first, *others = agents or [Agent(default_name("swarm", members), instructions="Pass each request on.")]
     edges = {name_of(m): m if isinstance(m, Edge) else _way_to(m) for m in members}
 
@@ -46,6 +47,10 @@ def swarm(*peers: Members) -> Agent:
     # Frozen agents cannot hold one another in a circle: the first holds the others, and they go by name.
     names = {agent.name: agent.name for agent in agents}
     return joined(first, names | {agent.name: joined(agent, names) for agent in others})
+
+
+def _is_agent(member: Any) -> bool:
+    return isinstance(member, Agent) and not isinstance(member, Person)
 
 
 def _way_to(peer: Agent | Flow | str) -> Edge:
@@ -190,7 +195,7 @@ _NOTES = (write_note, read_note)
 
 def _lead(pattern: str, members: list[Any], instructions: str) -> tuple[Agent, list[Any]]:
     lead = Agent(members[0]) if isinstance(members[0], str) else members[0]
-    if not isinstance(lead, Agent):
+    if not _is_agent(lead):
         raise DefinitionError(f"{pattern} takes its lead first, and {lead!r} cannot lead. Give an agent, or a name.")
     return replace(lead, instructions=lead.instructions or instructions), _workers(pattern, members[1:])
 
