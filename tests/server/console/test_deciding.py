@@ -169,6 +169,10 @@ def test_a_doubt_comes_first_with_its_start_and_key_and_a_second_run_is_confirme
     expect(card.locator(".story dd").first).to_contain_text(f"{began:%Y-%m-%d %H:%M:%S}")
     card.get_by_role("button", name="Run it again").dblclick()
     expect(card.get_by_role("alert")).to_contain_text("a second one repeats it")
+    page.mouse.move(*middle(card.get_by_role("button", name="Yes, run it again")))
+    page.mouse.down(click_count=2)  # The second half of a very slow double click.
+    page.mouse.up(click_count=2)
+    expect(card.get_by_role("button", name="Yes, run it again")).to_be_enabled()
     assert api.events(id, "decided") == []
     press(card, "Yes, run it again")
     expect(card).to_contain_text("dana asked for another run of pay")

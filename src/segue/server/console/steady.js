@@ -11,7 +11,8 @@ export function disarm(actions) {
   timers.set(actions, setTimeout(() => mark(false), STILL_MS));
 }
 
-export const isAimed = (click) => click.detail === 0 || click.currentTarget.getAttribute("aria-disabled") !== "true";
+/** However slow a double click is, its second half is not aimed. */
+export const isAimed = (click) => click.detail === 0 || (click.detail === 1 && click.currentTarget.getAttribute("aria-disabled") !== "true");
 
 /** Disarms the cards in `scroller` that move. Call the result after drawing, with how far the page scrolled by itself. */
 export function steady(scroller, column) {
