@@ -5,7 +5,7 @@ import pytest
 
 from segue import Agent, Context, InvalidInput, OutcomeUnknown, delegate, handoff, tool, views
 from segue.testing import call
-from tests.support.scripts import Play, all_results, everything, kinds, last, results, until
+from tests.support.scripts import Gate, Play, all_results, everything, kinds, last, results, until
 
 
 class Bank:
@@ -185,3 +185,11 @@ async def test_a_late_result_after_a_cancel_is_put_on_record(chat_with):
     go.set()
     await until(lambda: has(chat, "late"))
     assert "paid late" in (await chat.send("and?")).text
+
+
+async def test_a_cancel_from_another_process_does_not_wait_for_a_deps_function(chat_with):
+    gate, model = Gate(), Play(a=["Hello."])
+    chat = await chat_with(Agent("a"), model=model, deps=gate.then(None))
+    sending = await gate.holding(chat.send("go"))
+    assert (await (await chat_with(beside=True)).cancel()).status == "cancelled"
+    assert ((await sending).status, model.requests) == ("cancelled", [])

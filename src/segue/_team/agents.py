@@ -48,6 +48,7 @@ class Agent(Generic[Out]):
     """A model with instructions, tools and edges. It is checked when a `Runtime` is built."""
 
     name: str
+    """Unique on the team. Edges and stored conversations know the agent by it."""
     _: KW_ONLY
     description: str = ""
     """What it is for. Other agents and routers choose it by this."""
@@ -184,5 +185,10 @@ def flow(fn: FlowFunction, /, **options: Unpack[FlowOptions]) -> Flow: ...
 @overload
 def flow(fn: None = None, /, **options: Unpack[FlowOptions]) -> _Declare: ...
 def flow(fn: Any = None, /, **options: Unpack[FlowOptions]) -> Any:
-    """Declare a flow: `async def name(ctx, request)`, which awaits only what `ctx` gives it."""
+    """Declare a flow: `async def name(ctx, request)`, which awaits only what `ctx` gives it.
+
+    Args:
+        fn: The function. Leave it out to get a decorator.
+        options: Those that `FlowOptions` describes.
+    """
     return (lambda fn: Flow(fn, **options)) if fn is None else Flow(fn, **options)

@@ -236,7 +236,12 @@ def tool(
     fn: str | None = None, /, **options: Unpack[ToolOptions]
 ) -> Callable[[Callable[Params, T]], Tool[Params, T]]: ...
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Declare a tool: `@tool`, or `@tool(approval=True)`. A sync function runs in a thread."""
+    """Declare a tool: `@tool`, or `@tool(approval=True)`. A sync function runs in a thread.
+
+    Args:
+        fn: The function. Leave it out, or give the tool's name, to get a decorator.
+        options: Those that `ToolOptions` describes.
+    """
     if isinstance(fn, str):
         options["name"], fn = fn, None
     return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

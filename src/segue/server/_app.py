@@ -54,6 +54,7 @@ def create_app(
     call, and has every right. `hosts` are the names that the server is reached by, and `origins` the other sites whose
     pages may call it. `openings` are first messages that the console suggests. `a2a` and `mcp` also offer the team
     by those protocols, at `/a2a` and `/mcp`. With `self_approval=False`, nobody reviews their own conversation.
+    `limits` says what one caller may ask, and `console=False` leaves the console out.
     With `a2a_messages`, a turn that only talked answers an A2A client's blocking send with a message, and not a task.
     """
     if not isinstance(runtime, Runtime):

@@ -47,6 +47,7 @@ class Limits:
     """What one caller may ask of one server process."""
 
     body_bytes: int = 8 * 2**20
+    """The most bytes in a request's body."""
     per_minute: int = 1200
     """Requests a minute. A minute's worth may come at once."""
     streams: int = 256
