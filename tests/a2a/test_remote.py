@@ -31,7 +31,7 @@ from segue import (
     views,
 )
 from segue._eval.recording import read
-from segue._eval.replaying import Replay
+from segue._eval.replaying import first_difference
 from segue._runtime.runtime import core_of
 from segue.a2a import _peer, remote
 from segue.server import create_app
@@ -337,8 +337,7 @@ async def test_a_replay_takes_its_words_from_the_record(far, edge):
         for text in ("hello", "far ask", "two"):
             await runtime.conversation("c").send(text)
         far.headers.clear()
-        replay = Replay(core_of(today), await read(runtime, "c"), recorded=False)
-        assert await asyncio.create_task(replay.run()) is None
+        assert await first_difference(core_of(today), await read(runtime, "c"), recorded=False) is None
         assert far.headers == []
 
 

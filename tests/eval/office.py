@@ -5,6 +5,7 @@ Its model does what the last message says: `name {arguments}` is a call, and `a 
 
 import asyncio
 import json
+import time
 
 from segue import (
     Agent,
@@ -56,6 +57,10 @@ class Office:
         calls = [RawCall(*each.split(" ", 1)) for each in said.split(" & ")]
         return calls if last.role == "user" and calls[0].name in offered else f"Noted: {said[:40]}"
 
+    async def screen(self, check):
+        await self.hold("guard")
+        return guards.Block("Be polite.") if "rude" in check.text else None
+
     def tools(self):
         async def look(ctx: Context, order: str = "") -> str:
             self.ran.append("look")
@@ -80,6 +85,34 @@ class Office:
             self.ran.append("quick")
             return "quick"
 
+        async def parse() -> str:
+            self.ran.append("parse")
+            await self.hold("parse")
+            return "Parsed."
+
+        def slow(ctx: Context) -> str:
+            self.ran.append("slow")
+            while "slow" in self.held:
+                time.sleep(0.002)
+            ctx.state["seen"] = "A"
+            return "At last."
+
+        helper = delegate(Agent("helper", tools=[look]), background=True)
+
+        async def until_it_looks() -> None:
+            await self.reached("look")
+
+        @flow
+        async def launch(ctx, request: str) -> str:
+            await ctx.call(helper, "look")
+            await ctx.step(until_it_looks)
+            return "Over."
+
+        @flow
+        async def errand(ctx, request: str) -> str:
+            await ctx.ask("Go on?", on_message="hold")
+            return " ".join(await ctx.gather(ctx.step(quick), ctx.step(look)))
+
         @flow
         async def race(ctx, request: str) -> str:
             first = await ctx.first(ctx.step(look), ctx.step(quick))
@@ -93,7 +126,11 @@ class Office:
             "wire": tool(refund, name="wire", approval=True, approvers=2),
             "locate": tool(quick, name="locate", external=True),
             "follow": tool(quick, name="follow", when=lambda ctx: ctx.state.get("seen") == "A"),
+            "parse": tool(parse, idempotent=True),
+            "slow": tool(slow, timeout=0.01),
             "race": delegate(race),
+            "launch": delegate(launch),
+            "errand": delegate(errand),
         }
 
     def runtime(self, *, tools=None, billing="billing", router=None, **options):
@@ -109,7 +146,7 @@ class Office:
         }
         censor = guards.output(lambda check: guards.Block("That is secret.") if "secret" in check.text else None)
         chosen = [ask_user, *filter(None, (own | edges | (tools or {})).values())]
-        desk = Agent("desk", tools=chosen, guards=[censor], router=router)
+        desk = Agent("desk", tools=chosen, guards=[censor, guards.input(self.screen)], router=router)
         return Runtime(desk, **{"model": FunctionModel(self.think)} | options)
 
 
@@ -233,13 +270,17 @@ async def cancels(office, chat, later):
     await chat.send("Hello")
 
 
+async def crash(office, verb, busy_with):
+    task = asyncio.create_task(verb)
+    await office.reached(busy_with)
+    task.cancel()
+    await asyncio.wait([task])
+
+
 async def crashes(office, chat, later):
     for busy_with, go_on in (("desk", lambda: chat.send("Hello")), ("look", chat.resume)):
         office.held.add(busy_with)
-        verb = asyncio.create_task(chat.send("look"))
-        await office.reached(busy_with)
-        verb.cancel()
-        await asyncio.wait([verb])
+        await crash(office, chat.send("look"), busy_with)
         office.held.clear()
         turn = await go_on()
     await chat.resolve(turn.pending[0].id, "did_not_happen", by="dana")
@@ -265,6 +306,62 @@ async def a_fork(office, chat, later):
     await fork.send("look")
 
 
+async def a_fork_at_every_event(office, chat, later):
+    await chat.answer((await chat.send(ask("ask_errand", "Go"))).pending[0].id, "Yes", by="dana")
+    for at in range(1, (await chat.status()).seq + 1):
+        fork = await chat.fork(at=at)
+        if at % 3 == 0:
+            await fork.cancel()
+            await fork.send("Hello")
+        for pause in (await fork.resume()).pending:
+            if pause.kind == "question":
+                await fork.answer(pause.id, "Yes", by="dana")
+
+
+async def a_flow_that_waits_for_its_task(office, chat, later):
+    office.held.add("look")
+    await chat.send(ask("ask_launch", "Go"))
+    office.held.clear()
+
+
+async def a_slow_guard(office, chat, later):
+    await chat.send("Hello")
+    for interrupt in (chat.cancel, lambda: chat.take(by="dana")):
+        office.held.add("guard")
+        office.waiting.clear()
+        await chat.send("Something rude", wait=False)
+        await office.reached("guard")
+        await interrupt()
+        office.held.clear()
+
+
+async def time_running_out(office, chat, later):
+    office.held.add("look")
+    await chat.send("look", wait=False)
+    await office.reached("look")
+    await later(601)
+    office.held.clear()
+    assert (await chat.wait()).status == "stopped"
+
+
+async def a_tool_that_ends_its_process(office, chat, later):
+    office.held.add("parse")
+    for verb in (lambda: chat.send("parse"), chat.resume, chat.resume):
+        office.waiting.clear()
+        await crash(office, verb(), "parse")
+    office.held.clear()
+    await chat.resolve((await chat.resume()).pending[0].id, "run_again", by="dana")
+
+
+async def a_late_result(office, chat, later):
+    office.held.add("slow")
+    await chat.send("slow")
+    office.held.clear()
+    while (await chat.status()).status != "done":
+        await asyncio.sleep(0.002)
+    await chat.send("follow")
+
+
 async def a_redaction(office, chat, later):
     await chat.send("transfer_to_billing")
     await chat.redact()
@@ -282,9 +379,11 @@ async def workers_on_one_budget(office, chat, later):
 
 CONVERSATIONS = [
     moves, parallel_workers, approvals, questions, doubts, deadlines, notices, steering, people, tasks, cancels,
-    crashes, a_race, a_fork, a_redaction, a_stop, workers_on_one_budget,
+    crashes, a_race, a_fork, a_redaction, a_stop, workers_on_one_budget, a_fork_at_every_event,
+    a_flow_that_waits_for_its_task, a_slow_guard, a_tool_that_ends_its_process, a_late_result, time_running_out,
 ]  # fmt: skip
 OPTIONS = {
+    time_running_out: {"budget": Budget(seconds=600)},
     workers_on_one_budget: {"budget": Budget(model_calls=6, concurrency=1)},
     a_stop: {"budget": Budget(tool_calls=4, concurrency=2)},
     moves: {"compaction": Compaction(60, keep=2)},

@@ -9,7 +9,7 @@ import pytest
 from segue import Agent, Budget, Middleware, ModelError, _clock, handoff, tool
 from segue.models import Reply
 from segue.testing import FunctionModel, Script, call
-from tests.eval.office import CONVERSATIONS, OPTIONS, Office, ask
+from tests.eval.office import CONVERSATIONS, OPTIONS, Office, ask, crash
 from tests.support.cli import invoke
 
 
@@ -81,6 +81,23 @@ def test_a_turn_that_was_cut_off_is_played_as_far_as_it_went(store, replay):
 
     store(conversation=cut_off)
     assert replay("c1", "--recorded").code == replay("c1").code == 0
+
+
+def test_a_model_call_that_a_crash_cut_off_counts_in_the_budget_again(store, replay):
+    async def costly_crash(office, chat, later):
+        office.held.add("desk")
+        await crash(office, chat.send("look"), "desk")
+        office.held.clear()
+        assert (await chat.resume()).status == "stopped"
+
+    store(conversation=costly_crash, budget=Budget(model_calls=3))
+    assert replay("c1", "--recorded", budget=Budget(model_calls=3)).code == 0
+
+
+def test_a_rename_that_the_journal_holds_is_no_difference(store, replay):
+    store("transfer_to_billing")
+    store("look", billing="accounts", renamed={"billing": "accounts"})
+    assert replay("c1", "--recorded", billing="accounts").code == 0
 
 
 def test_a_call_with_other_arguments_is_a_difference_and_is_not_run(office, store, replay):
@@ -201,4 +218,6 @@ def test_a_redacted_conversation_is_reported_and_the_others_are_played(store, re
     store("Hello", id="c2")
     invoke("redact", "c1", "--store", "live.db")
     result = replay("--all", "--recorded")
+    assert (result.code, result.out) == (0, "1 of 2 conversations kept the same course; 1 held nothing to replay.\n")
+    result = replay("c1", "c2", "--recorded")
     assert result.code == 1 and "may have been redacted" in result.out and "1 of 2 conversations kept" in result.out

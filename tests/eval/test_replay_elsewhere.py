@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 pytest.importorskip("a2a", reason="the 'a2a' extra is not installed")
@@ -8,7 +6,7 @@ from segue import delegate, detour, handoff
 from segue._eval import recording
 from segue._eval.arranging import AS_DECLARED, Arrangement
 from segue._eval.cases import Case, Step
-from segue._eval.replaying import Replay, recorded_time
+from segue._eval.replaying import first_difference, recorded_time
 from segue._eval.running import run_all
 from segue._runtime.runtime import core_of
 from tests.a2a.test_remote import plain, team
@@ -27,7 +25,7 @@ async def test_a_replay_neither_asks_nor_cancels_an_agent_that_runs_elsewhere(ed
         async with team(far.url, edge) as today:
             with recorded_time():
                 for each, recorded in zip(stored, (True, False), strict=True):
-                    assert await asyncio.create_task(Replay(core_of(today), each, recorded).run()) is None
+                    assert await first_difference(core_of(today), each, recorded) is None
         assert far.cancelled and len(far.headers) == contacts
 
 

@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from .._eval import recording
-from .._eval.replaying import Replay, recorded_time
-from .._kernel.errors import ModelError, SegueError
+from .._eval.replaying import first_difference, recorded_time
+from .._kernel.errors import InvalidInput, ModelError, SegueError
 from .._runtime.runtime import Runtime, core_of, rebuilt
 from .._stores.protocol import Query
 from .._team.choosing import Choice
@@ -36,6 +36,8 @@ class _Result:
     conversation: str
     difference: dict[str, Any] | None = None
     error: str | None = None
+    empty: bool = False
+    """It holds nothing to replay, as after a redaction. That is an error only if it was asked for by name."""
 
 
 class _NoModel:
@@ -99,7 +101,7 @@ async def _replay_all(source: Runtime, runtime: Runtime, ids: list[str], recorde
     async with source, runtime:
         for id in ids:  # A slip is refused before any call is paid for.
             await apps.existing(source, id)
-        ids = ids or [row.id async for row in core_of(source).journals.scan(Query())][::-1]
+        named, ids = bool(ids), ids or [row.id async for row in core_of(source).journals.scan(Query())][::-1]
         results = [_Result(id) for id in dict.fromkeys(ids)]
         _announce(len(results), runtime, recorded)
         waiting, refused, played = iter(results), [], 0
@@ -108,8 +110,8 @@ async def _replay_all(source: Runtime, runtime: Runtime, ids: list[str], recorde
             nonlocal played
             for result in waiting:
                 try:
-                    await asyncio.create_task(_replay_one(source, runtime, result, recorded))
-                    played += 1
+                    await _replay_one(source, runtime, result, recorded, named)
+                    played += not result.empty
                 except Exception as error:
                     result.error = told(error) if isinstance(error, SegueError) else describe(error)
                     refused.extend([error] if isinstance(error, ModelError) else [])
@@ -128,11 +130,12 @@ async def _replay_all(source: Runtime, runtime: Runtime, ids: list[str], recorde
     return results
 
 
-async def _replay_one(source: Runtime, runtime: Runtime, result: _Result, recorded: bool) -> None:
+async def _replay_one(source: Runtime, runtime: Runtime, result: _Result, recorded: bool, named: bool) -> None:
     stored = await recording.read(source, result.conversation)
-    if (found := await Replay(core_of(runtime), stored, recorded).run()) is not None:
-        turn, user = stored.turn_at(found.seq)
-        result.difference = {"turn": turn, "user": user, **asdict(found)}
+    if named and not stored:
+        raise InvalidInput(f"conversation {result.conversation!r} holds nothing to replay. It may have been redacted.")
+    result.empty = not stored
+    result.difference = await first_difference(core_of(runtime), stored, recorded)
 
 
 def _announce(count: int, runtime: Runtime, recorded: bool) -> None:
@@ -163,10 +166,12 @@ def _report(results: list[_Result], hints: Hints) -> None:
         kinds = Counter((_gist(found["was"]), _gist(found["now"])) for _, found in changed)
         for (was, now), count in kinds.most_common(_MOST_KINDS):
             screen.line(f"{count:>6,}  {was} → {now}")
-    same = len(results) - len(changed) - len(failed)
-    counts = [f"{len(changed):,} went another way"] * bool(changed) + [f"{len(failed):,} not replayed"] * bool(failed)
+    empty = sum(result.empty for result in results)
+    same = len(results) - len(changed) - len(failed) - empty
+    others = {"went another way": len(changed), "not replayed": len(failed), "held nothing to replay": empty}
+    counts = [f"{count:,} {what}" for what, count in others.items() if count]
     verdict = "; ".join([f"{same:,} of {counted(len(results), 'conversation')} kept the same course", *counts])
-    screen.line(f"\n{verdict}." if counts else f"{verdict}.", "bold red" if counts else "bold green")
+    screen.line(*((f"\n{verdict}.", "bold red") if changed or failed else (f"{verdict}.", "bold green")))
     if changed:
         screen.line(f"To see what was stored: {hints.command('trace', changed[0][0], team=False)}", "dim")
 

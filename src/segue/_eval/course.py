@@ -6,7 +6,7 @@ and the requests and questions that a model writes. A tool's arguments do count:
 A lane is the steps of one frame. Lanes run side by side, so order is compared only within each.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -14,6 +14,8 @@ from .._kernel import events as ev
 from .._kernel.messages import ToolCall
 from .cases import Use
 
+_SUFFIXES = ("", "t")
+"""What is added to a call's id: nothing, or for the background task that it starts a `t`."""
 _VERBS = {"handoff": "hands off to", "detour": "refers the user to", "delegate": "delegates to"}
 _WAITS = {"approval": "approval of", "question": "an answer to", "in_doubt": "word of", "external": "the result of"}
 
@@ -46,6 +48,8 @@ class Reader:
 
     renamed: Mapping[str, str]
     bad_calls: bool
+    kept: Container[tuple[str, str]] = ()
+    """Today's agents with their tools. One that still has a tool's old name is not what the rename is about."""
     stored_ids: Mapping[str, str] = field(default_factory=dict)
     """For a course that is held against a stored one: the stored id of each call."""
     asked: dict[str, int] = field(default_factory=dict)
@@ -57,7 +61,7 @@ class Reader:
         asked = self.asked.get(event.frame, 0) if isinstance(event, ev.Replied) else 0
         for call in calls_of(event):
             if self.bad_calls or not call.problem:
-                key, words = self._call(call)
+                key, words = self._call(call, agent)
                 words += " (by its router)" if isinstance(event, ev.Routed) else ""
                 yield Step((agent, *key), f"{agent} {words}", event.seq, event.frame, call.id, asked)
         if found := self._other(event, agent):
@@ -66,8 +70,8 @@ class Reader:
     def _name(self, name: str) -> str:
         return self.renamed.get(name, name)
 
-    def _call(self, call: ToolCall) -> tuple[tuple[Any, ...], str]:
-        name, target = self._name(call.name), self._name(call.target)
+    def _call(self, call: ToolCall, agent: str) -> tuple[tuple[Any, ...], str]:
+        name, target = call.name if (agent, call.name) in self.kept else self._name(call.name), self._name(call.target)
         if call.problem:
             return ("refused", name), f"calls {Use(name, call.arguments)}, which is refused. {call.problem}"
         if call.kind == "tool":
@@ -118,8 +122,8 @@ def _blocks_result(event: ev.Event) -> TypeGuard[ev.Guarded]:
 class Courses:
     """A stored course, and the one that is being held against it. Lanes and calls go by their stored ids."""
 
-    def __init__(self, stored: Sequence[ev.Event], renamed: Mapping[str, str], bad_calls: bool) -> None:
-        reader = Reader(renamed, bad_calls)
+    def __init__(self, shared: Sequence[ev.Event], stored: Sequence[ev.Event], reader: Reader) -> None:
+        """Both follow the events `shared`. `reader` is for the stored one."""
         self._open: dict[str, list[Step]] = {}
         """By lane, the stored steps that have not been taken again."""
         # A result is stored as its guards left it, so what they say of a blocked one the second time means nothing.
@@ -131,8 +135,9 @@ class Courses:
         self._taken: dict[str, list[Step]] = {}
         self._end = stored[-1].seq
         self._stored_ids: dict[str, str] = {}
-        self._reader = Reader({}, bad_calls, self._stored_ids)
-        self.live_ids: dict[str, str] = {}
+        self._reader = Reader({}, reader.bad_calls, stored_ids=self._stored_ids)
+        ids = [call.id + suffix for event in shared for call in calls_of(event) for suffix in _SUFFIXES]
+        self.live_ids = dict(zip(ids, ids, strict=True))
 
     def stored_id(self, id: str) -> str:
         return self._stored_ids.get(id, id)
@@ -154,7 +159,7 @@ class Courses:
                 return self.parting(lane)
             step.twin = twin
             waiting.remove(twin)
-            for suffix in ("", "t") if step.call else ():  # the second is a background task's own call
+            for suffix in _SUFFIXES if step.call else ():
                 self._stored_ids[step.call + suffix] = twin.call + suffix
                 self.live_ids[twin.call + suffix] = step.call + suffix
         return None

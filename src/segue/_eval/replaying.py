@@ -1,24 +1,27 @@
 """Playing a stored conversation to today's team, in a memory store.
 
-Every model call and tool call waits at a gate before it starts, and at another before it ends. When nothing else can
-move, whatever came next in the record happens: a gate opens, or an input is admitted. The clock then shows that event's
-time. So a message that steered, a timer and a task's report all come at the point where they came before, and workers
-draw on a budget in the same order, however fast or slow today's model is.
+Every step of the runtime waits at a gate. So does every model call and tool call, before it starts and before it ends.
+When nothing else can move, whatever came next in the record happens: a gate opens, or an input is admitted. The clock
+then shows that event's time. So a message that steered, a timer and a task's report all come at the point where they
+came before, and workers draw on a budget in the same order, however fast or slow today's model and callbacks are.
 """
 
 import asyncio
 import math
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from .. import _clock
 from .._kernel import events as ev
-from .._kernel.errors import ContextTooLong, ModelError, NotPending, OutcomeUnknown, SegueError
+from .._kernel.errors import ContextTooLong, DefinitionError, ModelError, NotPending, SegueError
 from .._kernel.frames import Call, Frame, Node
 from .._kernel.messages import Message, ToolCall
 from .._runtime.core import Core
@@ -26,11 +29,11 @@ from .._runtime.effects.model import Unanswered
 from .._runtime.run.run import Run
 from .._team.tools import Tool
 from ..models._protocol import Provider, RawCall, Reply, Request
-from .course import Courses, Difference, Step
-from .recording import Answer, Recording
-from .stage import Stage
+from .course import Courses, Difference, Reader, Step
+from .recording import Answer, Recording, node_of
+from .stage import Stage, cut_off
 
-_playing: ContextVar["Replay"] = ContextVar("playing")
+_playing: ContextVar["_Replay"] = ContextVar("playing")
 _ANY_SUMMARY = "A summary."
 """With recorded replies no model reads a summary, so where the record has none, any text will do."""
 _UNREADABLE = "Not run: the arguments are not valid JSON"
@@ -49,21 +52,34 @@ def recorded_time() -> Iterator[None]:
 
 @dataclass(slots=True, eq=False)
 class _Gate:
-    frame: str
-    call: Call | None = None
-    """None for a model call."""
-    kind: Literal["start", "result", "reply", "summary"] = "start"
+    node: Node
+    due: Callable[[], float]
+    """The stored event at which it opens."""
     opened: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
 
 
-class Replay:
-    """With `recorded`, models' replies come from the record too. `run` belongs in a task of its own."""
+async def first_difference(core: Core, recordings: list[Recording], recorded: bool) -> dict[str, Any] | None:
+    """Where a conversation first goes another way. With `recorded`, models' replies come from the record too."""
+    for recording in recordings:
+        if (found := await asyncio.create_task(_Replay(core, recording, recorded).run())) is not None:
+            turn, user = recording.turn_at(found.seq)
+            return {"turn": turn, "user": user, **asdict(found)}
+    return None
+
+
+class _Replay:
+    """`run` belongs in a task of its own, whose clock it sets."""
 
     def __init__(self, core: Core, recording: Recording, recorded: bool) -> None:
-        self.now = recording.opened.at
-        self._recording, self._recorded, self._renamed = recording, recorded, core.setup.renamed
-        self._courses = Courses(recording.events, self._renamed, bad_calls=recorded)
-        self._stage = Stage(core, recording, self, self._courses.live_ids)
+        self.now, self._reached = recording.events[0].at, 0.0
+        self._endings = [event.seq - 0.5 for event in recording.events if isinstance(event, ev.Ended)]
+        """Just before each end or pause of a turn."""
+        self._recording, self._recorded = recording, recorded
+        kept = {(name, tool) for name, member in core.team.members.items() for tool in member.actions}
+        known, wanted = {*core.team.declared, *(tool for _, tool in kept)}, core.setup.renamed
+        self._renamed = {old: wanted.get(new, new) for old, new in recording.renames(known).items()} | dict(wanted)
+        self._courses = Courses(recording.earlier, recording.events, Reader(self._renamed, recorded, kept))
+        self._stage = Stage(core, recording, self, self._courses.live_ids, self._renamed)
         self._gates: list[_Gate] = []
         self._error: ModelError | None = None
 
@@ -78,6 +94,7 @@ class Replay:
                         if error is not None:  # A model that is out of reach says nothing about today's code.
                             raise error
                         return None if self._outruns_record(event) else difference
+                    self._cross_off(event)
                 if (outcome := await self._advance()) is not True:
                     return outcome or None
         finally:
@@ -88,6 +105,14 @@ class Replay:
         recording, lane = self._recording, self._courses.stored_id(event.frame)
         return recording.unfinished and not recording.inputs and self._courses.next_in(lane) is None
 
+    def _cross_off(self, event: ev.Event) -> None:
+        """Where today's steps make other events, marks are left standing. Their gates then open early, never late."""
+        marks = self._recording.marks[self._courses.stored_id(node_of(event))]
+        while marks and marks[0].seq < self._reached:
+            marks.popleft()
+        if marks and marks[0].kind == event.kind:
+            marks.popleft()
+
     def _waiting(self) -> list[_Gate]:
         self._gates = [gate for gate in self._gates if not gate.opened.done()]
         return self._gates
@@ -95,63 +120,73 @@ class Replay:
     async def _advance(self) -> Difference | bool:
         """Let the record's next event happen. False at its end."""
         inputs, courses = self._recording.inputs, self._courses
-        gate = min(self._waiting(), key=self._due, default=None)
-        due = math.inf if gate is None else self._due(gate)
+        gate = min(self._waiting(), key=lambda gate: gate.due(), default=None)
+        due = math.inf if gate is None else gate.due()
         arrives = inputs[0].seq if inputs else math.inf
         # A model that is asked afresh may make in two replies the calls that it made in one.
-        spared = courses.stored_id(gate.frame) if gate and gate.call and due < arrives and not self._recorded else None
+        in_call = gate is not None and isinstance(gate.node, Call) and due < arrives and not self._recorded
+        spared = courses.stored_id(gate.node.frame_id) if gate and in_call else None
         if (missed := courses.missed(min(due, arrives), spared)) is not None:
             return courses.parting(missed.lane, self._doing(missed.lane))
         if gate is not None and due < arrives:
-            self._set_clock(int(due))
+            self._reach(due)
             gate.opened.set_result(None)
         elif inputs:
             return await self._admit(inputs.popleft())
         return due != math.inf
 
-    def _set_clock(self, seq: int) -> None:
+    def _reach(self, seq: float) -> None:
         events = self._recording.events
-        self.now = max(self.now, events[max(seq - events[0].seq, 0)].at)
+        self._reached = max(self._reached, seq)
+        self.now = max(self.now, events[min(max(math.ceil(seq) - events[0].seq, 0), len(events) - 1)].at)
 
-    def _due(self, gate: _Gate) -> float:
-        """The stored event at which a gate opens."""
-        start, end = self._span(gate)
-        return start if gate.kind == "start" else end
+    def _next_step(self, node: Node) -> Step | None:
+        return self._courses.next_in(self._courses.stored_id(node.frame_id))
 
-    def _span(self, gate: _Gate) -> tuple[float, float]:
-        """The stored events at which a call began and ended. One that a budget barred begins where that was found."""
-        step = self._courses.next_in(self._courses.stored_id(gate.frame))
+    def _step_due(self, node: Node) -> float:
+        """At the node's next event. A step that made none then is taken before the record could miss it."""
+        marks = self._recording.marks[self._courses.stored_id(node.id if isinstance(node, Call) else node.frame_id)]
+        index, step = bisect_left(self._endings, self._reached), self._next_step(node)
+        ending = () if node.apart else self._endings[index : index + 1]
+        after_all = self._recording.events[-1].seq + 1
+        return min(marks[0].seq if marks else after_all, step.seq if step else after_all, *ending)
+
+    def _start_due(self, node: Node) -> float:
+        """Where the call began. One that a budget barred begins where that was found."""
+        step = self._next_step(node)
         soonest = step.seq if step else math.inf
-        if gate.call is not None:
-            attempts = self._recording.attempts[self._courses.stored_id(gate.call.id)]
-            start, end = (attempts[0].started, attempts[0].outcome.seq) if attempts else (0, math.inf)
-            return start or (min(soonest, end) if step and step.key[0] == ev.Spent.kind else end), end
+        if isinstance(node, Call):
+            attempts = self._recording.attempts[self._courses.stored_id(node.id)]
+            start, end = (attempts[0].started, attempts[0].ends) if attempts else (0, math.inf)
+            return start or (min(soonest, end) if step and step.key[0] == ev.Spent.kind else end)
         if not self._recorded:
-            return (step and step.asked) or soonest, soonest
-        answers = self._recording.answers[self._courses.stored_id(gate.frame)]
-        # Today a router may take a move that a model took then, and history may be summarised at other points.
-        while answers and (_is_spent(answers[0], step) or (answers[0].is_summary and gate.kind == "reply")):
+            return (step and step.asked) or soonest
+        answers = self._answers(node)
+        return (
+            min(answers[0].asked.seq, soonest, self._step_due(node)) if answers else min(soonest, self._step_due(node))
+        )
+
+    def _answers(self, frame: Frame) -> deque[Answer]:
+        """Today a router may take a move that a model took then, which leaves that model's reply over."""
+        answers, step = self._recording.answers[self._courses.stored_id(frame.frame_id)], self._next_step(frame)
+        while answers and _is_spent(answers[0], step):
             answers.popleft()
-        if gate.kind == "summary" and not (answers and answers[0].asked.summary):
-            return 0, 0
-        return (min(answers[0].asked.seq, soonest), answers[0].ends) if answers else (soonest, math.inf)
+        return answers
 
     def _doing(self, lane: str) -> str:
         for gate in self._waiting():
-            if self._courses.stored_id(gate.frame) == lane:
-                return (
-                    f"{gate.call.name} runs at once"
-                    if gate.call
-                    else "a model is asked, which the record cannot answer"
-                )
+            if self._courses.stored_id(gate.node.frame_id) == lane:
+                if isinstance(gate.node, Call):
+                    return f"{gate.node.name} runs at once"
+                return "a model is asked, which the record cannot answer"
         pending = self._stage.pending()
         return f"{pending[0].tool} still waits ({pending[0].kind})" if pending else "nothing happens"
 
     async def _admit(self, event: ev.Event) -> Difference | bool:
-        self._set_clock(event.seq)
+        self._reach(event.seq)
         if isinstance(event, ev.Decided):
             attempts = self._recording.attempts[event.call]
-            while attempts and attempts[0].outcome.seq < event.seq:
+            while attempts and attempts[0].ends < event.seq:
                 attempts.popleft()
         try:
             await self._stage.admit(event)
@@ -161,41 +196,50 @@ class Replay:
             return Difference(event.seq, f"the input ({event.kind}) is taken in", f"it is refused: {error}")
         return True
 
-    async def _pass(self, gate: _Gate) -> None:
-        self._gates.append(gate)
+    async def _pass(self, node: Node, due: Callable[[], float]) -> None:
+        self._gates.append(gate := _Gate(node, due))
         await gate.opened
 
+    async def step(self, node: Node) -> None:
+        await self._pass(node, partial(self._step_due, node))
+
     async def start(self, node: Node) -> None:
-        await self._pass(_Gate(node.frame_id, node if isinstance(node, Call) else None))
+        await self._pass(node, partial(self._start_due, node))
 
     async def tool(self, run: Run, call: Call, tool: Tool) -> ev.Settled:
-        await self._pass(_Gate(call.frame_id, call, "result"))
+        if (timeout := run.timeouts.get(call)) is not None:
+            timeout.reschedule(None)  # The wait at a gate is not the tool's.
         attempt = self._recording.attempts[self._courses.stored_id(call.id)].popleft()
-        for again in attempt.repeats:
-            run.emit(call, ev.Started(call.id, call.name, again.idempotent))
-        result = attempt.outcome
-        if isinstance(result, ev.Paused):
-            raise OutcomeUnknown(result.pause.reason)
+        await self._pass(call, lambda: attempt.ends)
+        if (result := attempt.result) is None:
+            await cut_off(run, call)
         return replace(
             result, call=call.id, tool=call.name, to=self._renamed.get(result.to, result.to), conversation=""
         )
 
     async def model(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
-        summary = request.profile is None
-        await self._pass(_Gate(frame.frame_id, None, "summary" if summary else "reply"))
-        lane = self._courses.stored_id(frame.frame_id)
-        answers = self._recording.answers[lane]
+        answers, summary = self._answers(frame), request.profile is None
         if not self._recorded:
+            await self._pass(frame, lambda: step.seq if (step := self._next_step(frame)) else math.inf)
             if run.team.members[request.agent].agent._abandon is None:
                 return await self._ask(run, frame, provider, request)
-            step = self._courses.next_in(lane)  # An agent that runs elsewhere is part of the outside world.
-            while answers and step and answers[0].events[-1].seq < step.seq:
+            step = self._next_step(frame)  # An agent that runs elsewhere is part of the outside world.
+            while answers and step and (not answers[0].events or answers[0].events[-1].seq < step.seq):
                 answers.popleft()
+        elif run.team.members[request.agent].chooses and self._failed_unasked(frame):
+            raise DefinitionError("the function in model= gave no model that could be asked.")
+        while answers and answers[0].asked.summary and not summary:  # History may be summarised at other points.
+            answers.popleft()
         if summary and not (answers and answers[0].asked.summary):
             return Reply(_ANY_SUMMARY)
-        if not answers:
-            raise ModelError("the record has no further reply.")
-        return self._repeat(run, frame, answers.popleft(), request)
+        answer = answers.popleft() if answers else None
+        await self._pass(frame, lambda: answer.ends if answer else math.inf)
+        assert answer is not None
+        return self._repeat(run, frame, answer, request)
+
+    def _failed_unasked(self, frame: Frame) -> bool:
+        step, answers = self._next_step(frame), self._answers(frame)
+        return step is not None and step.key[0] == ev.Failed.kind and not (answers and answers[0].asked.seq < step.seq)
 
     async def _ask(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
         middleware = run.setup.leaves
@@ -214,19 +258,20 @@ class Replay:
                 run.emit(frame, ev.Spent(event.limit, self._courses.live_ids.get(event.edge, event.edge)))
             else:
                 run.emit(frame, ev.Intercepted(event.by, event.what, again=event.again))
-        events = answer.events
-        if isinstance(events[0], ev.Summarized):
-            return _summary(events[0])
-        if isinstance(reply := events[0], ev.Replied) and (reply.text or reply.calls) and not reply.correction:
+        reply = answer.events[0] if answer.events else None
+        if isinstance(reply, ev.Summarized):
+            return _summary(reply)
+        if isinstance(reply, ev.Replied) and (reply.text or reply.calls) and not reply.correction:
             calls = [self._raw(call, request) for call in reply.calls]
             return Reply(reply.text, calls, "length" if reply.finish == "length" else "stop", reply.tokens)
         # Of a reply that was blocked, sent back or set aside, too little is stored to judge it again.
-        for stored in events:
+        for stored in answer.events:
             run.emit(frame, replace(stored, conversation=""))
         raise Unanswered
 
     def _raw(self, call: ToolCall, request: Request) -> RawCall:
-        name = self._renamed.get(call.name, call.name)
+        kept = any(spec.name == call.name for spec in request.tools)  # The rename may be of another agent's tool.
+        name = call.name if kept else self._renamed.get(call.name, call.name)
         if call.target in self._renamed:  # An edge is named after its target.
             edges = (spec for spec in request.tools if spec.kind == call.kind and spec.leads_to)
             name = next((spec.name for spec in edges if spec.leads_to[0].name == self._renamed[call.target]), name)
@@ -235,7 +280,7 @@ class Replay:
 
 def _is_spent(answer: Answer, next_step: Step | None) -> bool:
     """Whether the calls of a reply have all been made already."""
-    reply = answer.events[0]
+    reply = answer.events[0] if answer.events else None
     return isinstance(reply, ev.Replied) and bool(reply.calls) and (next_step is None or next_step.seq > reply.seq)
 
 
