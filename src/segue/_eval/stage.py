@@ -174,7 +174,7 @@ class Stage:
         driver, opened = self._driver or await self._hold(), self._recording.opened
         run, address = driver.run, Address(self._id, None, opened.metadata, opened.owner)
         command = self._command(event, driver)
-        if not run.accepted:
+        if not run.writer.accepted:
             await driver.open(Caller(address, command or commands.Await("stored"), until="stored"))
         elif command is not None:
             crashed = isinstance(event, ev.Received) and event.closes

@@ -25,8 +25,6 @@ class Hold(Mailbox):
     writer: Writer | None = None
     feeds: tuple[Feed, ...] = ()
     """The streams of the verbs that the holder is working for."""
-    accepted = False
-    """What has been emitted is meant. Until then nothing is stored, so that a refusal changes nothing."""
 
     def __init__(self, journals: Journals, id: str) -> None:
         self.journals, self.id = journals, id
@@ -71,11 +69,11 @@ class Hold(Mailbox):
         return writer
 
     async def stored(self) -> Session | None:
-        if self.loop is not asyncio.get_running_loop() or not self.accepted:
+        if (writer := self.writer) is None or not writer.accepted or self.loop is not asyncio.get_running_loop():
             return None
-        if self.writer is not None and (append := self.writer.pending) is not None:
-            await asyncio.wait([append], timeout=_RETRY_SECONDS)
-        if (writer := self.writer) is None or writer.records or writer.pending is not None:
+        if writer.pending is not None:
+            await asyncio.wait([writer.pending], timeout=_RETRY_SECONDS)
+        if writer.closed or writer.records or writer.pending is not None:
             return None
         try:
             writer.lease.check()
@@ -102,7 +100,7 @@ class Hold(Mailbox):
         try:
             if writer is not None:
                 writer.closed = True
-                if self.accepted and writer.records:
+                if writer.records and writer.accepted:
                     writer.flush()  # after an interruption: the results that had come in
             if self.lease is not None:
                 await self.lease.release()

@@ -73,6 +73,8 @@ def stored_form(content: Content, blobs: dict[str, bytes]) -> Content:
 class Writer:
     taken: tuple[int, ...] = ()
     """The letters that the next commit removes from the mailbox."""
+    accepted = False
+    """What has been emitted is meant. Until then nobody flushes it, so that a refusal changes nothing."""
     closed = False
     _needs = 0
 

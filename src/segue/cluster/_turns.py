@@ -105,7 +105,7 @@ async def _serve(core: Core, engine: Temporal, id: str, ticket: str) -> None:
                 raise lost(id)
             if (
                 (driver := attempt.driver) is not None
-                and driver.run.accepted
+                and driver.run.writer.accepted
                 and not driver.run.stopping
                 and driver.has_work()
             ):

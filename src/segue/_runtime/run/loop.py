@@ -53,8 +53,6 @@ class _Worker(Struct, eq=False):
 class Loop:
     fault: BaseException | None = None
     stopping = False
-    accepted = False
-    """The first command has passed its checks. Until then a commit stores nothing."""
     _sleeper: "asyncio.Future[None] | None" = None
 
     def __init__(self, writer: Writer, steps: Steps) -> None:
@@ -180,7 +178,7 @@ class Loop:
 
     async def commit(self) -> None:
         try:
-            if self.accepted and (append := self.writer.flush()) is not None:
+            if self.writer.accepted and (append := self.writer.flush()) is not None:
                 await asyncio.shield(append)
         except Exception as error:
             self.fail(error)

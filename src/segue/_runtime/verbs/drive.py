@@ -74,7 +74,7 @@ class Driver(Desk):
             state.ready.update(dict.fromkeys(state.root.walk()))
         if self.core.journals.closed and isinstance(command, LateResult):
             self._moves = False
-        run.accepted = hold.accepted = True
+        run.writer.accepted = True
         hold.on_mail, caller.by_letter, caller.leads = self._look_at_mail, False, True
         self.waiters.append(caller)
         if caller.feed is not None or caller.on_stored is not None or self.core.journals.watchers:

@@ -66,7 +66,7 @@ async def fork(core: Core, hold: Hold, source: str, at: int | None) -> None:
                 _ask_again(run, grant)
         if floor_pauses(state) and state.turn.status == "running":
             run.writer.end_turn("paused")
-    run.accepted = hold.accepted = True
+    run.writer.accepted = True
     try:
         await run.commit()
     except Halt:

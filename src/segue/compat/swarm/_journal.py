@@ -85,7 +85,7 @@ class Journal:
             state = self._writer.state
             if state.turn is not None and state.metadata != _METADATA:
                 raise InvalidInput(f"conversation {self.id!r} was not begun by Swarm. Choose another id.")
-            self._hold.accepted, self._hold.on_mail = True, lambda: self._journals.spawn(self._read_mail())
+            self._writer.accepted, self._hold.on_mail = True, lambda: self._journals.spawn(self._read_mail())
         except BaseException:
             await self._close()
             raise
