@@ -110,8 +110,8 @@ class Writer:
             salt = new_salt()
         session = self.session
         kind = event.kind
-        session.hash = hash = link(session.hash, sha256(salt + body).digest(), seq, at, kind, label, self.key)
-        self.records.append(Record(seq, at, kind, label, body, salt, hash))
+        session.hash = link(session.hash, sha256(salt + body).digest(), seq, at, kind, label, self.key)
+        self.records.append(Record(seq, at, kind, label, body, salt, session.hash))
         session.weight += len(body)
         if kind in _NEEDS:
             self._needs |= _NEEDS[kind]
