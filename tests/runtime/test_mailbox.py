@@ -370,3 +370,18 @@ async def test_waiting_for_a_holder_again_and_again_leaves_nothing_behind():
     await hold.leave()
     await patient
     assert not hold.behind
+
+
+async def test_a_watcher_that_is_catching_up_gets_a_replys_text_before_the_reply():
+    async with Runtime(Agent("desk"), model=Play(desk=["One.", "Two words."])) as runtime:
+        chat = runtime.conversation()
+        await chat.send("one")
+        watch = chat.watch(deltas=True)
+        seen = [await anext(watch)]
+        last = (await chat.send("two")).seq
+        await chat.post("The end", by="test", wake=False)
+        while seen[-1].seq <= last:
+            seen.append(await anext(watch))
+        await watch.aclose()
+    assert [event.kind for event in seen[-6:]] == ["asked", "delta", "delta", "replied", "ended", "posted"]
+    assert [event.seq for event in seen if event.seq] == list(range(1, last + 2))

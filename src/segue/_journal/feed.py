@@ -27,6 +27,8 @@ class Feed:
         """The last event that was read. None until the first records say where this reader starts."""
         self._hash: bytes | None = None
         self._known = self._bytes = 0
+        self._before_text: int | None = None
+        """The last event that came before the deltas that wait here."""
         self._items: deque[Record | Delta | int] = deque(maxlen=BACKLOG)
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Future[None] | None = None
@@ -51,7 +53,9 @@ class Feed:
         else:
             self._items.append(seq)
 
-    def push_delta(self, delta: Delta) -> None:
+    def push_delta(self, delta: Delta, after: int | None = None) -> None:
+        if self._before_text is None:
+            self._before_text = after
         self._items.append(delta)
         self.wake()
 
@@ -74,7 +78,10 @@ class Feed:
 
     async def _stored(self, until: int | None) -> AsyncIterator[Batch]:
         while self.cursor is not None and (until is None or self.cursor < until):
-            if not (records := await self._page(PAGE if until is None else min(PAGE, until - self.cursor))):
+            records = await self._page(PAGE if until is None else min(PAGE, until - self.cursor))
+            if until is None and self._items and (last := self._before_text) is not None:
+                records = [each for each in records if each.seq <= last]  # A reply must not overtake its own text.
+            if not records:
                 return
             self.cursor, self._hash = records[-1].seq, records[-1].hash
             yield records
@@ -102,6 +109,7 @@ class Feed:
                     batch.append(item)
                 elif item.seq == 1:  # read from the store already, or the start of another conversation
                     await self._page(0)
+        self._before_text = None
         yield batch
 
     async def batches(self, verb: "asyncio.Future[Any] | None") -> AsyncIterator[Batch]:

@@ -91,7 +91,7 @@ class Hold(Mailbox):
 
     def publish_delta(self, delta: Delta) -> None:
         for feed in (*self.feeds, *self.journals.watchers.get(self.id, ())):
-            feed.push_delta(delta)
+            feed.push_delta(delta, None if self.state is None else self.state.seq)
 
     async def leave(self, sound: bool = True) -> None:
         """Unless the fold is `sound`, it is not kept for the next verb."""

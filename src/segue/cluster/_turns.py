@@ -133,7 +133,7 @@ class _Attempt:
     def push(self, records: Sequence[Record]) -> None:
         tell(self._mail, self._taken.sender, Written(self._first, records[-1].seq))
 
-    def push_delta(self, delta: ev.Delta) -> None:
+    def push_delta(self, delta: ev.Delta, after: int | None = None) -> None:
         tell(self._mail, self._taken.sender, Said(delta.text, delta.path, delta.frame))
 
     async def answer(self, engine: Temporal) -> Answer:
