@@ -52,6 +52,10 @@ async def test_a_run_streams_its_text_once_and_a_retry_runs_nothing(local):
     assert events[-2].snapshot == {"vip": True}
     assert said(await run(local, "transfer_to_billing")) == said(events)
     assert (await local.get("/v1/conversations/thread-1/summary")).ok["turns"] == 1
+    edited = body("transfer_to_billing")
+    edited["messages"][0]["content"] = "other words"
+    assert "different message" in (await local.post("/v1/ag-ui", edited)).message
+    assert "has not begun" in (await local.post("/v1/ag-ui", {**body(thread="new"), "messages": []})).message
 
 
 async def test_pauses_in_workers_are_interrupts_that_a_later_run_resumes(local):

@@ -15,7 +15,7 @@ from segue import Agent, Runtime, ask_user, delegate
 from segue.server import create_app, front_end_tools
 from segue.testing import Script, call
 from tests.server import helpdesk, shop
-from tests.server.harness import serving
+from tests.server.harness import by_name, serving
 
 MODULES = Path(__file__).parents[2] / ".cache/tools/ag-ui/node_modules"
 pytestmark = pytest.mark.skipif(not (shutil.which("node") and MODULES.exists()), reason="run front_end/install")
@@ -76,6 +76,52 @@ async def test_a_page_that_is_loaded_again_gets_the_thread_back_in_order(page, l
     assert (await page.open(local).run()).lines == before.lines
     after = await page.open(local).run("two")
     assert after.lines == [*before.lines, ("user", "two"), ("assistant", "desk heard two")]
+
+
+async def test_a_page_that_is_loaded_again_does_not_send_the_last_message_of_its_snapshot(page, anyone):
+    cleo = anyone.as_("cleo")
+    await page.open(cleo).run(REFUND)
+    paused = await page.open(cleo).run()
+    done = await page.run(resume=entries(paused, True))
+    assert done.lines == [("user", REFUND), ("assistant", "desk: refunded 5")] and not done.interrupts
+    await anyone.as_("olga").post(f"{path(done)}/take")
+    await page.run("hello?")
+    await page.open(cleo).run()
+    assert (await page.run()).lines == [*done.lines, ("user", "hello?")]
+
+
+async def test_a_new_message_is_sent_though_its_id_is_one_that_a_snapshot_would_give(page, local):
+    await page.open(local).run("one")
+    id = (await page.open(local).run()).messages[0]["id"]
+    held = await page.open(local).run(add=[{"id": id, "role": "user", "content": "two"}])
+    assert ("assistant", "desk heard two") in held.lines
+
+
+async def test_a_page_gets_a_thread_that_did_not_begin_with_its_message(page):
+    runtime = Runtime(Agent("desk"), model=Script(desk=["It has shipped."]))
+    async with serving(create_app(runtime)) as web:
+        await runtime.conversation("told").post("shipped", by="warehouse")
+        assert (await page.open(web, threadId="told").run()).lines == [("assistant", "It has shipped.")]
+        await runtime.conversation("loaded").load([{"role": "user", "content": "Refund it"}], by="migration")
+        await page.open(web, threadId="loaded").run()
+        held = await page.run()
+        assert held.lines == [("user", "Refund it")] and not held.error
+        await runtime.conversation("loaded").redact()
+        held = await page.open(web, threadId="loaded").run()
+        assert not (held.lines or held.error)
+
+
+async def test_a_page_whose_last_message_is_the_users_learns_of_a_later_turns_question(page):
+    runtime = Runtime(
+        Agent("desk", tools=[ask_user]), model=Script(desk=["Hello.", call("ask_user", question="Which?")])
+    )
+    async with serving(create_app(runtime, authenticate=by_name)) as web:
+        begun = await page.open(web.as_("cleo")).run("hi")
+        chat = runtime.conversation(begun.end["result"]["conversation"])
+        await chat.take(by="dana")
+        await page.run("a refund, please")
+        await chat.release(by="dana")
+        assert [each["message"] for each in (await page.run()).interrupts] == ["Which?"]
 
 
 async def test_a_thread_goes_on_after_its_pause_was_settled_elsewhere(page, anyone):

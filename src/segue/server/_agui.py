@@ -19,7 +19,7 @@ from .._runtime.turn import Turn
 from . import _front_end
 from ._access import Desk, TheDesk, is_minted, minted
 from ._agui_confined import ConfinedTranslator
-from ._agui_events import Translator, awaited, key_of
+from ._agui_events import Translator, awaited, is_recalled, key_of
 from ._decisions import Step, Versions, decision, pause_id, refusal
 from ._errors import explained
 from ._running import Live, sending, settled
@@ -49,10 +49,12 @@ async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.Any
     keys = [event.key for event in journal if isinstance(event, ev.Received)]
     last = run.messages[-1] if run.messages else None
     message = last if isinstance(last, ui.UserMessage) and (last.content or not run.resume) else None
+    if message is not None and is_recalled(message, journal):
+        message = None
     is_new = message is not None and key_of(message) not in keys
-    if not keys and not is_new:
+    if not journal and not is_new:
         if not run.resume:
-            raise InvalidInput("a run must end with a user message, or have resume entries.")
+            raise InvalidInput("this thread has not begun, or was deleted. End the run's messages with a user message.")
         await desk.readable(id)
     now = await chat.status()
     steps = await _results(desk, id, run, awaited(run, now, journal))
@@ -61,11 +63,13 @@ async def _plan(desk: Desk, id: str, run: ui.RunAgentInput, journal: list[ev.Any
     send = None
     if message is not None:
         content = message.content if isinstance(message.content, str) else [_part(part) for part in message.content]
-        retries = not is_new and key_of(message) == keys[-1] and now.status == "failed"
-        if is_new or not (run.resume or retries):
+        if is_new or not (run.resume or key_of(message) == keys[-1]):
             tools = _front_end.allowed(desk.team, run.tools or ())
             state = None if tools == now.state.get(_front_end.KEY, []) else {_front_end.KEY: tools}
             send = partial(chat.stream, content, key=key_of(message), by=by, state=state)
+        elif not run.resume and now.status != "failed":
+            # This waits for the message's own turn. The run ends with the latest, which a notice may have begun since.
+            steps.append(partial(chat.send, content, key=key_of(message), by=by))
     if not steps and send is None:
         steps = [chat.resume]  # It runs only what failed or crashed, and otherwise tells how things stand.
 

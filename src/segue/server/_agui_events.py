@@ -41,6 +41,20 @@ def key_of(message: ui.UserMessage) -> str:
     return f"ag-ui {sha256(message.id.encode()).hexdigest()[:32]}"
 
 
+def _recalled(event: ev.Event) -> ui.UserMessage | None:
+    """A user's message, for a client that does not hold it under an id of its own."""
+    if isinstance(event, ev.Received) or (isinstance(event, ev.Imported) and event.role == "user"):
+        words = (p.text if isinstance(p, Text) else f"[{p.name or p.media_type}]" for p in parts_of(event.content))
+        return ui.UserMessage(id=f"message-{event.seq}", content="\n".join(words))
+    return None
+
+
+def is_recalled(message: ui.UserMessage, journal: list[ev.AnyEvent]) -> bool:
+    """Whether a snapshot gave it to the client. Its words must fit too, since a client may count its own ids alike."""
+    stored = (_recalled(event) for event in journal if message.id == f"message-{event.seq}")
+    return any(each is not None and each.content == message.content for each in stored)
+
+
 def _calls(turn: Turn, journal: list[ev.AnyEvent]) -> list[tuple[str, Pause]]:
     """Each open pause, after its call's id."""
     calls = {str(event.seq): event.call for event in journal if isinstance(event, ev.Paused)}
@@ -63,12 +77,9 @@ def _messages(translator: "Translator", events: Iterable[ev.Event]) -> list[ui.M
         return held.setdefault(id, ui.AssistantMessage(id=id, subagent_run_id=within))
 
     for event in events:
-        if isinstance(event, ev.Received):
-            words = (p.text if isinstance(p, Text) else f"[{p.name or p.media_type}]" for p in parts_of(event.content))
-            message = sent.get(event.key) or ui.UserMessage(id=f"message-{event.seq}", content="\n".join(words))
+        if (message := _recalled(event)) is not None:
+            message = sent.get(getattr(event, "key", ""), message)
             held[message.id] = message
-        elif isinstance(event, ev.Imported) and event.role == "user":
-            held[f"message-{event.seq}"] = ui.UserMessage(id=f"message-{event.seq}", content=event.text)
         for told in translator.event(event):
             if isinstance(told, ui.TextMessageStartEvent):
                 reply(told.message_id, told.subagent_run_id).name = told.name
