@@ -332,6 +332,29 @@ async def test_a_fork_and_an_erased_conversation_leave_the_original_task_alone(f
 
 
 @pytest.mark.parametrize("edge", TOOLS)
+async def test_after_a_rename_an_answer_and_a_cancel_reach_the_same_task(far, edge, tmp_path):
+    store = tmp_path / "desk.db"
+    async with team(far.url, edge, {"store": store}) as runtime:
+        for id in ("answered", "cancelled", "rolled back"):
+            await runtime.conversation(id).send("far ask")
+    root = Agent("desk", tools=[edge(remote(far.url, name="tables"))])
+    async with Runtime(root, model=FunctionModel(desk), store=store, renamed={"far": "tables"}) as runtime:
+        assert "did two" in (await runtime.conversation("answered").send("two")).text
+        await runtime.conversation("cancelled").cancel()
+        await runtime.conversation("rolled back").send("ask")
+    async with team(far.url, edge, {"store": store}) as runtime:
+        await runtime.conversation("rolled back").cancel()
+    tasks = [message.task_id for message in far.messages]
+    assert (tasks[3:], far.heard[3], far.cancelled) == ([tasks[0], tasks[2]], "two", tasks[1:3])
+
+
+async def test_a_question_keeps_its_link_and_names_its_file(far):
+    async with team(far.url) as runtime:
+        [pause] = (await runtime.conversation().send("far terms")).pending
+    assert pause.reason == "Please sign.\nterms.pdf: https://files.example/7\n[With these files: plan.png]"
+
+
+@pytest.mark.parametrize("edge", TOOLS)
 async def test_a_replay_takes_its_words_from_the_record(far, edge):
     async with team(far.url, edge) as runtime, team(far.url, edge) as today:
         for text in ("hello", "far ask", "two"):

@@ -442,6 +442,14 @@ async def test_neither_protocol_is_served_unless_it_is_asked_for(local):
     assert {(await local.post(path, {})).status for path in ("/a2a", "/mcp", "/.well-known/agent-card.json")} == {404}
 
 
+async def test_behind_a_proxy_the_card_names_the_public_address(tmp_path):
+    headers = {"Host": "desk.example", "X-Forwarded-Proto": "https"}
+    with Process(tmp_path, SHOP, "--a2a", "--allow-host", "desk.example", env={"SEGUE_TOKEN": "x" * 16}) as server:
+        async with connected(server.url) as web:
+            card = (await web.get("/.well-known/agent-card.json", headers=headers)).ok
+    assert {each["url"] for each in card["supportedInterfaces"]} == {"https://desk.example/a2a"}
+
+
 async def test_a_task_outlives_a_kill_and_nothing_is_done_twice(tmp_path):
     with Process(tmp_path, SHOP, "--store", "shop.db", "--a2a") as server:
         async with peer(server.url) as it, connected(server.url) as web:

@@ -81,6 +81,16 @@ async def test_a_client_with_no_forms_answers_a_background_workers_question_with
         assert (await ask(it, conversation="c"))["text"] == "Found."
 
 
+async def test_a_call_with_no_message_gives_what_a_person_has_said_since_the_latest(web, runtime):
+    chat = runtime.conversation(minted("ana", "c"))
+    async with client(web.url, "ana") as ana:
+        await ask(ana, "hi", conversation="c")
+        await chat.take(by="olga")
+        assert await ask(ana, "help", conversation="c") == {"conversation": "c", "status": "done", "text": ""}
+        await chat.say("Olga here.", by="olga")
+        assert (await ask(ana, conversation="c"))["text"] == "Olga here."
+
+
 async def test_a_question_and_an_approval_reach_the_user_as_forms(web):
     shown = []
     async with client(web.url, "bob", elicitation_callback=filling(shown, answer="red", approved=True)) as bob:

@@ -71,6 +71,10 @@ class Plain(AgentExecutor):
         await task.start_work()
         if verb == "ask":
             return await task.requires_input(task.new_agent_message([wire.Part(text="For how many?")]))
+        if verb == "terms":
+            link = wire.Part(url="https://files.example/7", filename="terms.pdf")
+            plan = wire.Part(raw=b"plan", media_type="image/png", filename="plan.png")
+            return await task.requires_input(task.new_agent_message([wire.Part(text="Please sign."), link, plan]))
         if verb == "flaky" and len(self.messages) == 1:
             return await task.failed(task.new_agent_message([wire.Part(text="the kitchen is shut")]))
         if verb == "stream":

@@ -38,6 +38,9 @@ class Thread:
             names.append(f"task {call.task.name}" if call.task else call.id)
             above = call.frame
         self.id = uuid_of(lookup.state.nonce, url, self.name, *names)
+        former = (old for old, new in lookup.state.renamed.items() if new == self.name)
+        self._ids = {self.id, *(uuid_of(lookup.state.nonce, url, old, *names) for old in former)}
+        """A rename changes the id, and must not make its tasks look like those of a fork's original."""
 
     def sent(self, message: Message) -> Standing | None:
         """What came of a send, unless `message` is no result of one that may have arrived."""
@@ -47,10 +50,13 @@ class Thread:
             return Standing("working") if message.text == UNKNOWN else None
         return Standing.read(message.text)
 
+    def _is_inherited(self, standing: Standing) -> bool:
+        return bool(standing.thread) and standing.thread not in self._ids
+
     def latest(self, start: int = 0) -> Standing | None:
         """The last send that was not the original's, if this is a fork."""
         sends = filter(None, map(self.sent, reversed(self.frame.history[start:])))
-        return next((each for each in sends if each.thread in ("", self.id) and each.state != "idle"), None)
+        return next((each for each in sends if not self._is_inherited(each) and each.state != "idle"), None)
 
     def parts(self) -> list[Part]:
         """The next message: what it is told of the past, fenced, and then what it is to answer."""
@@ -59,7 +65,7 @@ class Thread:
         failed = forked = False
         for message in self.frame.history[start:]:
             if (standing := self.sent(message)) is not None:
-                forked = standing.thread not in ("", self.id)  # A fork has a context of its own, which knows nothing.
+                forked = self._is_inherited(standing)  # A fork has a context of its own, which knows nothing.
                 again, failed = (past, new), False
                 past, new = [*past, *new] if forked else [], []
             elif message.question is not None and message.author == self.name:
@@ -92,7 +98,7 @@ class Thread:
         if link is None or link.edge.view is None:
             return 0, [], []
         for index, message in enumerate(history[: frame.turn_start]):
-            if (standing := self.sent(message)) is not None and standing.thread == self.id:
+            if (standing := self.sent(message)) is not None and standing.thread in self._ids:
                 return index, [], []
         return frame.turn_start, self._chosen(frame.turn_start), []
 

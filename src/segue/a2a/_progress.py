@@ -62,6 +62,12 @@ def _read(parts: Iterable[wire.Part]) -> list[Part]:
     return read
 
 
+def naming(parts: Iterable[Part]) -> str:
+    """A last line for words that cannot carry the files among `parts`."""
+    names = [part.name or part.media_type for part in parts if not isinstance(part, Text)]
+    return f"\n[With these files: {', '.join(names)}]" if names else ""
+
+
 class Progress:
     def __init__(self, task: wire.Task | None = None) -> None:
         self.task = wire.Task()
@@ -127,9 +133,11 @@ class Progress:
     @property
     def remark(self) -> str:
         parts = self.task.status.message.parts
-        words = text_of(tuple(_read([part for part in parts if part.HasField("text")] or parts)))
+        has_text = any(part.HasField("text") for part in parts)  # Data beside it says the same, for programs.
+        read = _read(part for part in parts if not (has_text and part.HasField("data")))
+        words = text_of(tuple(read))
         if self.state == "asks":
-            return words or "What would you like to add?"
+            return (words or "What would you like to add?") + naming(read)
         return (
             f"{_FAILURES[self.task.status.state]}: {words[:2000]}".removesuffix(": ") if self.state == "failed" else ""
         )

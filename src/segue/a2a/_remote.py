@@ -32,7 +32,7 @@ from ..models._protocol import RawCall, Reply, Request
 from ._outgoing import GIVE_UP, RECEIVE, SEND, Thread, uuid_of
 from ._parts import to_parts
 from ._peer import Elsewhere, Peer, Updates, turned_away
-from ._progress import Progress, Standing
+from ._progress import Progress, Standing, naming
 
 _STOPPED = "I had to stop before I had an answer, because the budget ran out."
 _CANCEL_SECONDS = 10.0
@@ -142,10 +142,8 @@ class _Proxy:
         try:
             if last.role == "tool" and last.tool in (SEND, RECEIVE) and not last.error:
                 standing = Standing.read(last.text)
-                if RETURN in offered and (
-                    names := [p.name or p.media_type for p in last.parts if isinstance(p, Media)]
-                ):
-                    standing.text += f"\n[With these files: {', '.join(names)}]"
+                if RETURN in offered:
+                    standing.text += naming(last.parts)
                 if standing.state != "idle":
                     return await self._go_on(standing, RETURN in offered, request.on_text)
             elif last.role == "tool" and last.tool == RECEIVE:  # The task is done, and must not be sent again.

@@ -53,7 +53,12 @@ class Run(Budgets):
 
     async def abandon(self, frame: Frame) -> bool:
         """Stop the work of the agent on the floor, if that runs elsewhere. True if anything was waited for."""
-        member = self.team.members.get(frame.stack[-1].agent) if frame.stack else None
+        if not frame.stack:
+            return False
+        name, members = frame.stack[-1].agent, self.team.members
+        if (member := members.get(name)) is None:  # A cancel records no rename, nor that one was rolled back.
+            former = (old for old, new in self.state.renamed.items() if new == name and old in members)
+            member = members.get(self.setup.renamed.get(name) or next(former, ""))
         if member is None or member.agent._abandon is None:
             return False
         await self.callback(member.agent._abandon, self.lookup.context(frame))
