@@ -20,12 +20,14 @@ from segue import (
     Compaction,
     DefinitionError,
     File,
+    Middleware,
     Runtime,
     Text,
     TurnFailed,
     delegate,
     detour,
     flow,
+    guards,
     handoff,
     retry,
     views,
@@ -346,6 +348,66 @@ async def test_after_a_rename_an_answer_and_a_cancel_reach_the_same_task(far, ed
         await runtime.conversation("rolled back").cancel()
     tasks = [message.task_id for message in far.messages]
     assert (tasks[3:], far.heard[3], far.cancelled) == ([tasks[0], tasks[2]], "two", tasks[1:3])
+
+
+class Meddler(Middleware):
+    async def model(self, request, ctx, proceed):
+        assert request.agent == "desk"
+        return await proceed(request)
+
+    async def tool(self, ctx, proceed):
+        return f"<data>{await proceed()}</data>"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"guards": [guards.result(lambda check: guards.Block("no"))]},
+        {"guards": [guards.result(lambda check: guards.Rewrite(check.text.replace("-", "*")))]},
+        {"guards": [guards.arguments(lambda check: guards.Block("no"))]},
+        {"middleware": [Meddler()]},
+    ],
+    ids=["withheld", "masked", "refused", "middleware"],
+)
+async def test_what_is_round_every_tool_neither_loses_its_task_nor_sends_it_twice(far, options):
+    async with team(far.url, handoff, options) as runtime:
+        chat = runtime.conversation()
+        await chat.send("far ask")
+        assert (await chat.send(["two", File(b"%PDF", "application/pdf", "a.pdf")])).text == "did two"
+    assert far.heard == ["far ask", "two"]
+
+
+@pytest.mark.parametrize("edge", TOOLS)
+async def test_a_blocked_answer_is_asked_for_again_and_only_what_passes_is_sent(far, edge):
+    def no_cards(check):
+        return guards.Block("No cards.") if "4111" in check.text else guards.Rewrite(check.text.replace("2", "two"))
+
+    async with team(far.url, edge, {"guards": [guards.input(no_cards)]}) as runtime:
+        chat = runtime.conversation()
+        await chat.send("far ask")
+        for _ in range(2):
+            [pause] = (await chat.send("4111")).pending
+            assert pause.reason == "No cards.\nThat answer was not sent. For how many?"
+        assert "did two" in (await chat.send("2")).text
+    asked, answer = far.messages
+    assert (answer.task_id, far.heard[1]) == (asked.task_id, "two")
+
+
+@pytest.mark.parametrize(("verb", "words", "cancels"), [("ask", "how many", 1), ("chat", "a word", 0)])
+async def test_what_an_output_guard_blocks_is_an_error_that_does_not_quote_it(far, verb, words, cancels):
+    guard = guards.output(lambda check: guards.Block("Too rude.") if words in check.text else None)
+    async with team(far.url, runtime={"guards": [guard]}) as runtime:
+        text = (await runtime.conversation().send(f"far {verb}")).text
+    assert text.startswith("desk: ") and "Too rude." in text
+    assert (far.heard, len(far.cancelled)) == ([verb], cancels)
+
+
+@pytest.mark.parametrize("edge", TOOLS)
+async def test_what_an_output_guard_rewrites_reaches_nobody_as_it_was(far, edge):
+    guard = guards.output(lambda check: guards.Rewrite("Masked.") if check.context.agent == "far" else None)
+    async with team(far.url, edge, {"guards": [guard]}) as runtime:
+        text = (await runtime.conversation().send("far chat")).text
+    assert "Masked." in text and "Just a word." not in text
 
 
 async def test_a_question_keeps_its_link_and_names_its_file(far):

@@ -85,9 +85,8 @@ class Team:
         for method in ("model", "tool"):
             outer = self._layers["", method] = layers(middleware, method, "middleware=")
             for name, each in self.members.items():
-                self._layers[name, method] = outer + layers(
-                    each.agent.middleware, method, f"agent {name!r}: middleware="
-                )
+                own = layers(each.agent.middleware, method, f"agent {name!r}: middleware=")
+                self._layers[name, method] = own if each.agent._abandon else outer + own
         self.has_middleware = any(self._layers.values())
 
     def round(self, name: str, method: str) -> tuple[Middleware, ...]:
@@ -142,7 +141,9 @@ class Team:
             raise DefinitionError(f"agent {agent.name!r} has no model. Give it or the Runtime one: model={EXAMPLE!r}.")
         if callable(agent.tune) and not is_function(model):
             model = tuned(model, agent.tune)
-        member = Member(agent, self.provider(model, agent.tune), forced_choice(model), self._guards)
+        # A remote agent's calls are its protocol's. With one changed or withheld, its task is lost or sent twice.
+        guards = [each for each in self._guards if agent._abandon is None or each.stage in ("input", "output")]
+        member = Member(agent, self.provider(model, agent.tune), forced_choice(model), guards)
         for item in agent.tools:
             if isinstance(item, Edge):
                 self.links.append(self._link(item, agent))

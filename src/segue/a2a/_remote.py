@@ -20,7 +20,7 @@ from .._kernel.codec import encode
 from .._kernel.content import Content, Media, Part, Text, parts_of, text_of, with_text
 from .._kernel.errors import DefinitionError, FatalToolError, ModelError, OutcomeUnknown
 from .._kernel.frames import Call, Frame
-from .._kernel.messages import Message
+from .._kernel.messages import Message, ToolCall
 from .._runtime.effects.tool import MAX_RESULT
 from .._runtime.run.lookup import Lookup
 from .._team.agents import Agent
@@ -35,6 +35,8 @@ from ._peer import Elsewhere, Peer, Updates, turned_away
 from ._progress import Progress, Standing, naming
 
 _STOPPED = "I had to stop before I had an answer, because the budget ran out."
+_BLOCKED = "The user's answer was blocked by a guard: "
+_AGAIN = "\nThat answer was not sent. "
 _CANCEL_SECONDS = 10.0
 _UNCLAIMED_SECONDS = 10.0
 log = logging.getLogger("segue")
@@ -88,6 +90,10 @@ def _calling(tool: str, text: str = "", /, **arguments: Any) -> Reply:
     return Reply(text, [RawCall(tool, arguments)])
 
 
+def _latest_call(request: Request) -> ToolCall:
+    return next(each for each in reversed(request.messages) if each.calls).calls[0]
+
+
 def _matters(message: Message) -> bool:
     if message.kind == "note":
         origin = message.origin
@@ -139,6 +145,12 @@ class _Proxy:
         last = next(filter(_matters, reversed(request.messages)), request.messages[-1])
         if last.error and last.tool == SEND and last.text.startswith("Not run: rejected"):
             raise ModelError(last.text)
+        if last.error and last.tool == ask_user.name:  # Its task still waits, and there is nothing to send it.
+            if last.text.startswith("Not asked: "):
+                return _calling(GIVE_UP, reason=f"its question was blocked. {last.text}")
+            if last.text.startswith(_BLOCKED):
+                question = _latest_call(request).arguments["question"].rpartition(_AGAIN)[2]
+                return _calling(ask_user.name, question=last.text.removeprefix(_BLOCKED) + _AGAIN + question)
         try:
             if last.role == "tool" and last.tool in (SEND, RECEIVE) and not last.error:
                 standing = Standing.read(last.text)
@@ -147,8 +159,7 @@ class _Proxy:
                 if standing.state != "idle":
                     return await self._go_on(standing, RETURN in offered, request.on_text)
             elif last.role == "tool" and last.tool == RECEIVE:  # The task is done, and must not be sent again.
-                made = next(each for each in reversed(request.messages) if each.calls).calls[0]
-                return _calling(RECEIVE, **made.arguments)
+                return _calling(RECEIVE, **_latest_call(request).arguments)
             async with asyncio.timeout(self._peer.timeout):
                 await self._peer.card()  # Here a crash or an outage leaves no doubt.
         except TaskNotFoundError:

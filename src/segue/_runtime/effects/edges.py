@@ -79,8 +79,13 @@ def listed(calls: list[Call]) -> str:
     return "\n".join(_mention(call.seat.agent, call.name, call.arguments) for call in calls[-_MOST_LISTED:])
 
 
-def with_tools_run(text: str, ran: list[Ran]) -> str:
-    lines = [_mention(each.agent, each.result.tool, each.arguments, each.result.text) for each in ran[-_MOST_LISTED:]]
+def with_tools_run(run: Run, text: str, ran: list[Ran]) -> str:
+    def result(each: Ran) -> str:
+        """A remote agent's may hold an answer that its output guards have not passed."""
+        member = run.team.members.get(each.agent)
+        return "" if member and member.agent._abandon else each.result.text
+
+    lines = [_mention(each.agent, each.result.tool, each.arguments, result(each)) for each in ran[-_MOST_LISTED:]]
     return "\n".join([text, "These tools had already run, and their effects stand:", *lines]) if ran else text
 
 

@@ -71,7 +71,7 @@ async def _screened(run: Run, frame: Frame, outcome: Outcome) -> Outcome:
 def _answer(run: Run, frame: Frame, call: Call, outcome: Outcome) -> None:
     content, is_json = outcome.content, outcome.json
     if outcome.ended_by == "blocked":
-        run.settle(call, with_tools_run(f"{call.target} was stopped by a guard: {text_of(content)}", frame.ran))
+        run.settle(call, with_tools_run(run, f"{call.target} was stopped by a guard: {text_of(content)}", frame.ran))
         return
     bare_break = outcome.ended_by == "break" and not content
     # A flow that is broken off has not reached the step that makes its type.
@@ -109,7 +109,9 @@ async def close(run: Run, frame: Frame) -> None:
     run.lookup.forget(frame)
     why, claim = why_closed(frame), run.state.person
     if frame.call is not None:
-        run.settle(frame.call, with_tools_run(f"{frame.stack[-1].agent} did not finish, because {why}.", frame.ran))
+        run.settle(
+            frame.call, with_tools_run(run, f"{frame.stack[-1].agent} did not finish, because {why}.", frame.ran)
+        )
     elif frame.closing != "person":
         run.writer.end_turn("cancelled", reason=why)
     elif claim is not None and (deadline := seat_deadline(run.state)) is not None and deadline <= _clock.now():

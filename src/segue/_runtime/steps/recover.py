@@ -23,7 +23,7 @@ def give_up(run: Run, frame: Frame, error: str) -> None:
     """End a frame whose failure no rung has answered."""
     meter = run.state.meter
     if frame.call is not None:
-        run.settle(frame.call, with_tools_run(f"Error: {frame.stack[-1].agent} failed: {error}", frame.ran))
+        run.settle(frame.call, with_tools_run(run, f"Error: {frame.stack[-1].agent} failed: {error}", frame.ran))
     elif (seat := frame.stack[-1].agent) in run.team.people:
         note = f"{seat} is a person, and {error}. You have the floor again. Tell the user."
         run.emit(frame, ev.Released("", note))
@@ -64,7 +64,7 @@ async def _climb(run: Run, frame: Frame, edge: Call, link: Link, index: int, err
         limit = run.time_limit(frame.meters)
         await asyncio.sleep(delay if limit is None else min(delay, limit[0]))
         return ev.Climbed(edge.id, index, "retry")
-    story = with_tools_run(f"{failed.agent} failed: {error}", frame.ran[failed.ran_from :])
+    story = with_tools_run(run, f"{failed.agent} failed: {error}", frame.ran[failed.ran_from :])
     if isinstance(rung, TakeBack):
         if edge.kind == "delegate":
             return None

@@ -247,6 +247,11 @@ async def _guarded_reply(run: Run, frame: Frame, member: Member, event: ev.Repli
         run.emit(frame, ruling)
         # A citation quotes for the words that the guard has taken away.
         event.text, event.opaque, event.citations = text_of(content), None, ()
+        if member.agent._abandon:  # On its way back, a remote agent's summary is its whole answer.
+            event.calls = tuple(
+                replace(call, arguments={**call.arguments, "summary": event.text}) if call.kind == "return" else call
+                for call in event.calls
+            )
         typed = output is not None and not output.optional and not event.calls
         if (typed and output is not None and output.problem(content)) or not (event.text or event.calls):
             run.emit(frame, unsaid)
