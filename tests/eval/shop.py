@@ -73,6 +73,7 @@ porter = Agent("porter", tools=[handoff(parcels, when=lambda ctx: ctx.state.get(
 keyed = team(unlock, agents=[porter])
 twins = team(*(handoff(Agent(side, tools=[tool(lambda s=side: s, name="look")])) for side in ("left", "right")))
 loose = team(tool(lambda **_: "Noted.", name="note", schema={"type": "object"}))
+thrice = team(tool(lambda: "Wired.", name="wire", approvers=3))
 alone = team()
 plain = Agent("desk", tools=[handoff(Agent("billing"))])
 

@@ -154,3 +154,8 @@ def test_the_starter_takes_its_three_edges_in_one_conversation(score):
     ]
     result = score([{"turns": turns}], app="starter/team.py")
     assert result.code == 0, result.out
+
+
+def test_a_case_that_approves_stands_in_for_every_approver(score):
+    case = {"user": "desk wire", "approvals": "approve", "status": "done", "text": "Wired."}
+    assert score([case], app="shop.py:thrice").code == 0

@@ -166,5 +166,6 @@ async def _turn(chat: Conversation, arrangement: Arrangement, step: Step) -> Tur
 
     turn = await chat.send(step.user, state=step.state)
     while pause := next((p for p in turn.pending if p.kind == "approval" and decision(p) != "leave"), None):
-        turn = await (chat.approve if decision(pause) == "approve" else chat.reject)(pause.id, by=REVIEWER)
+        by = f"{REVIEWER} {len(pause.approved_by) + 1}" if pause.approved_by else REVIEWER  # A name counts once.
+        turn = await (chat.approve if decision(pause) == "approve" else chat.reject)(pause.id, by=by)
     return turn
