@@ -61,6 +61,10 @@ class Office:
         await self.hold("guard")
         return guards.Block("Be polite.") if "rude" in check.text else None
 
+    async def route(self, routing):
+        await self.hold("router")
+        return "billing" if "invoice" in routing.text else None
+
     def tools(self):
         async def look(ctx: Context, order: str = "") -> str:
             self.ran.append("look")
@@ -122,7 +126,7 @@ class Office:
             "look": tool(look),
             "remind": tool(remind),
             "charge": tool(charge),
-            "refund": tool(refund, approval=True, deadline=600),
+            "refund": tool(refund, approval=True, deadline=600, guards=[guards.arguments(lambda check: None)]),
             "wire": tool(refund, name="wire", approval=True, approvers=2),
             "locate": tool(quick, name="locate", external=True),
             "follow": tool(quick, name="follow", when=lambda ctx: ctx.state.get("seen") == "A"),
@@ -146,6 +150,7 @@ class Office:
         }
         censor = guards.output(lambda check: guards.Block("That is secret.") if "secret" in check.text else None)
         chosen = [ask_user, *filter(None, (own | edges | (tools or {})).values())]
+        router = self.route if router == "slow" else router
         desk = Agent("desk", tools=chosen, guards=[censor, guards.input(self.screen)], router=router)
         return Runtime(desk, **{"model": FunctionModel(self.think)} | options)
 
@@ -335,6 +340,44 @@ async def a_slow_guard(office, chat, later):
         office.held.clear()
 
 
+async def meanwhile(office, chat, busy_with, text, arrive):
+    office.held.add(busy_with)
+    office.waiting.discard(busy_with)
+    await chat.send(text, wait=False)
+    await office.reached(busy_with)
+    await arrive()
+    office.held.clear()
+    await chat.wait()
+
+
+async def a_notice_during_a_guard(office, chat, later):
+    await meanwhile(office, chat, "guard", "Something rude", lambda: chat.post("Paid.", by="bank", wait=False))
+
+
+async def reports_during_a_turn(office, chat, later):
+    async def report():
+        office.held.remove("look")
+        while (await chat.status()).tasks[0].status != "done":
+            await asyncio.sleep(0.002)
+        await chat.post("Something rude", by="bank", wait=False)
+
+    for busy_with, text in (("guard", "Something rude"), ("desk", "Hello"), ("desk", "A secret")):
+        office.held.add("look")
+        await chat.send(ask("ask_scout", "look"))
+        await meanwhile(office, chat, busy_with, text, report)
+
+
+async def steering_during_a_router(office, chat, later):
+    await meanwhile(office, chat, "router", "An invoice", lambda: chat.send("My invoice", on_busy="steer", wait=False))
+
+
+async def a_message_after_a_deadline_and_a_timer(office, chat, later):
+    await chat.post("Something rude", by="clock", after=60)
+    await chat.send("refund")
+    await later(601, recover=False)
+    await chat.send("Hello")
+
+
 async def time_running_out(office, chat, later):
     office.held.add("look")
     await chat.send("look", wait=False)
@@ -381,8 +424,10 @@ CONVERSATIONS = [
     moves, parallel_workers, approvals, questions, doubts, deadlines, notices, steering, people, tasks, cancels,
     crashes, a_race, a_fork, a_redaction, a_stop, workers_on_one_budget, a_fork_at_every_event,
     a_flow_that_waits_for_its_task, a_slow_guard, a_tool_that_ends_its_process, a_late_result, time_running_out,
+    a_notice_during_a_guard, reports_during_a_turn, steering_during_a_router, a_message_after_a_deadline_and_a_timer,
 ]  # fmt: skip
 OPTIONS = {
+    steering_during_a_router: {"router": "slow"},
     time_running_out: {"budget": Budget(seconds=600)},
     workers_on_one_budget: {"budget": Budget(model_calls=6, concurrency=1)},
     a_stop: {"budget": Budget(tool_calls=4, concurrency=2)},

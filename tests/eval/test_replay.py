@@ -1,4 +1,5 @@
 import asyncio
+import json
 import sys
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from segue import Agent, Budget, Middleware, ModelError, _clock, handoff, tool
 from segue.models import Reply
 from segue.testing import FunctionModel, Script, call
-from tests.eval.office import CONVERSATIONS, OPTIONS, Office, ask, crash
+from tests.eval.office import CONVERSATIONS, OPTIONS, Office, a_fork_at_every_event, ask, crash, meanwhile
 from tests.support.cli import invoke
 
 
@@ -24,10 +25,11 @@ def store(office, monkeypatch):
     """Plays a conversation, or some messages, into `live.db`."""
 
     async def play(conversation, messages, id, options):
-        async def later(seconds):
+        async def later(seconds, recover=True):
             then = _clock.now() + seconds - time.time()
             patch.setattr(_clock, "now", lambda: time.time() + then)
-            await runtime.recover()
+            if recover:
+                await runtime.recover()
 
         with monkeypatch.context() as patch:
             async with office.runtime(store="live.db", **options) as runtime:
@@ -103,8 +105,9 @@ def test_a_rename_that_the_journal_holds_is_no_difference(store, replay):
 def test_a_call_with_other_arguments_is_a_difference_and_is_not_run(office, store, replay):
     store("Hello", 'look {"order": "A"}')
     model = Script(desk=["Other words.", call("look", order="B")])
-    found = difference(replay("c1", "--json", model=model))
-    assert found == (2, 'desk calls look(order="A")', 'desk calls look(order="B")')
+    result = replay("c1", "--json", model=model)
+    assert difference(result) == (2, 'desk calls look(order="A")', 'desk calls look(order="B")')
+    assert result.json["conversations"][0]["difference"]["arguments"] == [{"name": "order", "was": "A", "now": "B"}]
     assert office.ran == []
 
 
@@ -198,6 +201,91 @@ def test_the_report_says_where_and_counts_like_differences(store, replay):
     assert result.code == 1 and "\x1b" not in result.out
     assert "c2, turn 2, event" in result.out and "2  desk calls look → desk answers" in result.out
     assert "1 of 3 conversations kept the same course; 2 went another way." in result.out
+
+
+@pytest.mark.parametrize(
+    ("changed", "was", "now", "kind"),
+    [
+        ({"legs": [{"day": 1}, {"day": 3}]}, "legs[1].day=2", "legs[1].day=3", "legs[].day"),
+        ({"legs": [{"day": 1}], "seat": None}, 'legs[1]={"day": 2}, no seat', "no legs[1], seat=null", "legs[], seat"),
+        ({"note": "x" * 400 + "\x1b"}, f'note=…{"x" * 30}"', f'note=…{"x" * 30}\\u001b"', "note"),
+    ],
+)
+def test_the_report_shows_the_arguments_that_differ_however_long_the_others_are(store, replay, changed, was, now, kind):
+    tools = {"book": tool(lambda **_: "Booked.", name="book", schema={"type": "object"})}
+    arguments = {"note": "x" * 400, "legs": [{"day": 1}, {"day": 2}]}
+    for id in ("c1", "c2"):
+        store(f"book {json.dumps(arguments)}", id=id, tools=tools)
+    out = replay("--all", tools=tools, model=FunctionModel(lambda request: call("book", **arguments | changed))).out
+    assert f"  was  desk calls book with {was}\n  now  desk calls book with {now}\n" in out
+    assert f"2  desk calls book with a change in {kind}\n" in out
+
+
+def test_the_report_names_the_conversations_that_it_has_no_room_to_show(store, replay):
+    for number in range(32):
+        store("look", id=f"c{number}")
+    result = replay(*(f"c{number}" for number in range(32)), model=FunctionModel(lambda request: "No."))
+    assert "2 more went another way: c30, c31\n" in result.out
+
+
+async def woken(office, chat, later):
+    await chat.send("Hello")
+    await chat.redact()
+    await chat.send("Hello again")
+    await chat.post("look", by="bank")
+
+
+async def queued(office, chat, later):
+    await meanwhile(office, chat, "desk", "look", lambda: chat.send("Thanks", wait=False))
+
+
+async def answered(office, chat, later):
+    await chat.send('ask_user {"question": "Which?"}')
+    await chat.send("Red")
+
+
+@pytest.mark.parametrize(
+    ("conversation", "replies", "turn", "user"),
+    [
+        (woken, ["Hi", call("remind")], 3, ""),
+        (queued, [call("remind")], 1, "look"),
+        (answered, [call("ask_user", question="?"), call("remind")], 1, "Red"),
+    ],
+)
+def test_a_difference_has_the_number_and_the_message_of_its_turn(store, replay, conversation, replies, turn, user):
+    store(conversation=conversation)
+    found = replay("c1", "--json", model=Script(desk=replies)).json["conversations"][0]["difference"]
+    assert (found["turn"], found["user"]) == (turn, user)
+    assert f"turn {turn}" in invoke("trace", "c1", "--store", "live.db").out
+
+
+@pytest.mark.parametrize("conversation", [each for each in CONVERSATIONS if each is not a_fork_at_every_event])
+def test_any_conversation_can_be_saved_as_a_case_that_runs_no_tool(office, store, replay, conversation):
+    options = OPTIONS.get(conversation, {})
+    store(conversation=conversation, **options)
+    saved = invoke("case", "c1", "--results", "--store", "live.db")
+    assert saved.code == 0, saved.err
+    Path("cases.yaml").write_text(saved.out)
+    replay("c1", "--recorded", **options)  # It leaves the app where `eval` finds it.
+    assert invoke("eval", "today", "cases.yaml", "--json").json["results"][0]["turns"]
+    assert office.ran == []
+
+
+def test_a_case_leaves_out_a_woken_turn_and_joins_messages_that_steered(store):
+    async def conversation(office, chat, later):
+        await chat.send("Hello")
+        await chat.post("look", by="bank")
+        await meanwhile(office, chat, "desk", "Monday", lambda: chat.send("Tuesday", on_busy="steer", wait=False))
+        await chat.send("look")
+
+    store(conversation=conversation)
+    saved = invoke("case", "c1", "--json", "--store", "live.db")
+    assert saved.json["turns"] == [
+        {"user": "Hello", "agent": "desk", "tools": [], "status": "done"},
+        {"user": "Monday\nTuesday", "agent": "desk"},
+        {"user": "look", "agent": "desk", "tools": ["look"], "status": "done"},
+    ]
+    assert "cannot hold notices" in saved.err and "Turn 2 was steered" in saved.err
 
 
 def test_a_model_that_cannot_be_reached_is_an_error_and_no_difference(store, replay):

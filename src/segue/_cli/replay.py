@@ -1,6 +1,7 @@
 """`replay`."""
 
 import asyncio
+import json
 import re
 import sys
 from collections import Counter
@@ -28,7 +29,9 @@ from .screen import Screen
 
 _PATIENCE = 3
 """How many conversations may end in a model's error, with none played, before the model counts as out of reach."""
-_MOST_SHOWN, _MOST_KINDS, _QUOTED = 30, 10, 300
+_MOST_SHOWN, _MOST_KINDS, _QUOTED, _IDS = 30, 10, 300, 1000
+_LEAD = 30
+"""How many characters of a long text are shown before the first that differs."""
 
 
 @dataclass(slots=True)
@@ -135,12 +138,14 @@ async def _replay_one(source: Runtime, runtime: Runtime, result: _Result, record
     if named and not stored:
         raise InvalidInput(f"conversation {result.conversation!r} holds nothing to replay. It may have been redacted.")
     result.empty = not stored
-    result.difference = await first_difference(core_of(runtime), stored, recorded)
+    if (found := await first_difference(core_of(runtime), stored, recorded)) is not None:
+        turn, user = recording.turn_at(await source.conversation(result.conversation).events(), found.seq)
+        result.difference = {"turn": turn, "user": user, **asdict(found)}
 
 
 def _announce(count: int, runtime: Runtime, recorded: bool) -> None:
     models = sorted({each.provider.name for each in core_of(runtime).team.members.values() if not each.agent._abandon})
-    on = "their recorded replies" if recorded else ", ".join(models) or "no model"
+    on = "recorded replies" if recorded else ", ".join(models) or "no model"
     print(one_line(f"Replaying {counted(count, 'conversation')} on {on}. No tool runs."), file=sys.stderr)
     if DEFAULT_MODEL in models and not recorded:
         print(f"{DEFAULT_MODEL} is no language model. Name one with --model, or give --recorded.", file=sys.stderr)
@@ -152,20 +157,20 @@ def _report(results: list[_Result], hints: Hints) -> None:
     changed = [(result.conversation, result.difference) for result in results if result.difference]
     failed = [result for result in results if result.error]
     for id, found in changed[:_MOST_SHOWN]:
-        screen.line(
-            f'{one_line(id)}, turn {found["turn"]}, event {found["seq"]}: "{one_line(found["user"], 80)}"', "bold"
-        )
-        screen.line(f"  was  {one_line(found['was'], _QUOTED)}")
-        screen.line(f"  now  {one_line(found['now'], _QUOTED)}", "yellow")
-    if more := len(changed[_MOST_SHOWN:]):
-        screen.line(f"{more:,} more went another way. --json lists them all.", "dim")
+        said = f': "{one_line(found["user"], 80)}"' if found["user"] else ""
+        screen.line(f"{one_line(id)}, turn {found['turn']}, event {found['seq']}{said}", "bold")
+        was, now = _sides(found)
+        screen.line(f"  was  {one_line(was, _QUOTED)}")
+        screen.line(f"  now  {one_line(now, _QUOTED)}", "yellow")
+    if more := [id for id, _ in changed[_MOST_SHOWN:]]:
+        screen.line(f"{len(more):,} more went another way: {one_line(', '.join(more), _IDS)}")
+        screen.line("Name some of them to see where, or give --json.", "dim")
     for result in failed[:_MOST_SHOWN]:
         screen.line(f"{one_line(result.conversation)} was not replayed: {one_line(result.error, _QUOTED)}", "red")
     if len(changed) > 1:
         screen.line("\nThe most common differences:")
-        kinds = Counter((_gist(found["was"]), _gist(found["now"])) for _, found in changed)
-        for (was, now), count in kinds.most_common(_MOST_KINDS):
-            screen.line(f"{count:>6,}  {was} → {now}")
+        for kind, count in Counter(_kind(found) for _, found in changed).most_common(_MOST_KINDS):
+            screen.line(f"{count:>6,}  {kind}")
     empty = sum(result.empty for result in results)
     same = len(results) - len(changed) - len(failed) - empty
     others = {"went another way": len(changed), "not replayed": len(failed), "held nothing to replay": empty}
@@ -174,6 +179,29 @@ def _report(results: list[_Result], hints: Hints) -> None:
     screen.line(*((f"\n{verdict}.", "bold red") if changed or failed else (f"{verdict}.", "bold green")))
     if changed:
         screen.line(f"To see what was stored: {hints.command('trace', changed[0][0], team=False)}", "dim")
+
+
+def _sides(found: dict[str, Any]) -> tuple[str, str]:
+    """Of two calls of one tool, only the arguments that differ, which the end of a line could otherwise cut off."""
+    if not found["arguments"]:
+        return found["was"], found["now"]
+    was, now = (", ".join(_argument(change, side) for change in found["arguments"]) for side in ("was", "now"))
+    return f"{_gist(found['was'])} with {was}", f"{_gist(found['now'])} with {now}"
+
+
+def _argument(change: dict[str, Any], side: str) -> str:
+    if side not in change:
+        return f"no {change['name']}"
+    texts = {key: json.dumps(change.get(key), ensure_ascii=False) for key in ("was", "now")}
+    start = next((at for at, (a, b) in enumerate(zip(*texts.values(), strict=False)) if a != b), 0) - _LEAD
+    return f"{change['name']}={'…' + texts[side][start:] if start > _LEAD else texts[side]}"
+
+
+def _kind(found: dict[str, Any]) -> str:
+    if not found["arguments"]:
+        return f"{_gist(found['was'])} → {_gist(found['now'])}"
+    names = dict.fromkeys(re.sub(r"\[\d+\]", "[]", change["name"]) for change in found["arguments"])
+    return f"{_gist(found['was'])} with a change in {one_line(', '.join(names), 60)}"
 
 
 def _gist(step: str) -> str:

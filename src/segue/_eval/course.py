@@ -8,6 +8,7 @@ A lane is the steps of one frame. Lanes run side by side, so order is compared o
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, TypeGuard
 
 from .._kernel import events as ev
@@ -16,6 +17,7 @@ from .cases import Use
 
 _SUFFIXES = ("", "t")
 """What is added to a call's id: nothing, or for the background task that it starts a `t`."""
+_ABSENT = object()
 _VERBS = {"handoff": "hands off to", "detour": "refers the user to", "delegate": "delegates to"}
 _WAITS = {"approval": "approval of", "question": "an answer to", "in_doubt": "word of", "external": "the result of"}
 
@@ -40,6 +42,8 @@ class Difference:
     """The stored event at which the courses part."""
     was: str
     now: str
+    arguments: list[dict[str, Any]] = field(default_factory=list)
+    """If only a tool's arguments differ: each one's `name`, with `was` and `now` where it is given."""
 
 
 @dataclass(slots=True)
@@ -115,6 +119,18 @@ def calls_of(event: ev.Event) -> tuple[ToolCall, ...]:
     return ()
 
 
+def _changes(name: str, was: Any, now: Any) -> Iterator[dict[str, Any]]:
+    """The innermost parts in which two values differ."""
+    if isinstance(was, dict) and isinstance(now, dict):
+        for key in was | now:
+            yield from _changes(f"{name}.{key}" if name else key, was.get(key, _ABSENT), now.get(key, _ABSENT))
+    elif isinstance(was, list) and isinstance(now, list):
+        for index, pair in enumerate(zip_longest(was, now, fillvalue=_ABSENT)):
+            yield from _changes(f"{name}[{index}]", *pair)
+    elif was != now:
+        yield {side: value for side, value in {"name": name, "was": was, "now": now}.items() if value is not _ABSENT}
+
+
 def _blocks_result(event: ev.Event) -> TypeGuard[ev.Guarded]:
     return isinstance(event, ev.Guarded) and (event.stage, event.verdict) == ("result", "block")
 
@@ -144,6 +160,10 @@ class Courses:
 
     def next_in(self, lane: str) -> Step | None:
         return next(iter(self._open.get(lane, ())), None)
+
+    def own_in(self, lane: str) -> Step | None:
+        """`next_in`, without the reports of tasks, which come whatever the lane's agent is doing."""
+        return next((step for step in self._open.get(lane, ()) if step.key[0] != ev.Reported.kind), None)
 
     def follow(self, event: ev.Event) -> Difference | None:
         """Take in an event of the new course."""
@@ -179,7 +199,9 @@ class Courses:
             return Difference(self._last(lane), "nothing waits", now.words)
         if was is None:
             return Difference(self._last(lane), "nothing more", now.words if now else otherwise)
-        return Difference(was.seq, was.words, now.words if now else otherwise)
+        same_tool = now is not None and now.call and now.key[1] == "tool" and now.key[:-1] == was.key[:-1]
+        changes = list(_changes("", was.key[-1], now.key[-1])) if now and same_tool else []
+        return Difference(was.seq, was.words, now.words if now else otherwise, changes)
 
     def _last(self, lane: str) -> int:
         return max((step.twin.seq for step in self._taken.get(lane, ()) if step.twin), default=self._end)

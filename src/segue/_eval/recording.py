@@ -4,14 +4,16 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
 from .._kernel import events as ev
+from .._kernel.apply import fold
 from .._kernel.chain import Record
 from .._kernel.content import Media
+from .._kernel.frames import State
 from .._runtime.runtime import Runtime, core_of
 
 _LATE = "late result"
@@ -113,11 +115,6 @@ class Recording:
                 names = {old: later.get(new, new) for old, new in names.items()} | later
         return names
 
-    def turn_at(self, seq: int) -> tuple[int, str]:
-        """The number of the user's last message up to that event, and its text."""
-        messages = [e for e in (*self.earlier, *self.events) if isinstance(e, ev.Received) and e.seq <= seq]
-        return len(messages), messages[-1].text if messages else ""
-
 
 def node_of(event: ev.Event) -> str:
     """The id of the call or the frame that an event is about. A worker's frame has the id of its call."""
@@ -146,6 +143,19 @@ def _by_middleware(event: ev.Spent, answer: Answer) -> bool:
 def _is_verdict(event: ev.Event) -> bool:
     blocks = isinstance(event, ev.Guarded) and (event.stage, event.verdict) == ("output", "block")
     return blocks or isinstance(event, ev.Failed | ev.Finished | ev.Concluded)
+
+
+def turn_at(events: Sequence[ev.Event], seq: int) -> tuple[int, str]:
+    """The number that the trace gives the turn of that event, and the user's last message in it, if it had any."""
+    state, number, text = State(), 0, ""
+    for event in takewhile(lambda event: event.seq <= seq, events):
+        if isinstance(event, ev.Began):
+            text = "" if event.woken else state.inbox[0].text
+        elif isinstance(event, ev.Received) and (event.answers or event.steers):
+            text = event.text
+        number += (event.was if isinstance(event, ev.Erased) else event.kind) == ev.Began.kind
+        fold([event], state)
+    return number, text
 
 
 async def read(source: Runtime, id: str) -> list[Recording]:

@@ -13,9 +13,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -58,12 +57,11 @@ class _Gate:
     opened: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
 
 
-async def first_difference(core: Core, recordings: list[Recording], recorded: bool) -> dict[str, Any] | None:
+async def first_difference(core: Core, recordings: list[Recording], recorded: bool) -> Difference | None:
     """Where a conversation first goes another way. With `recorded`, models' replies come from the record too."""
     for recording in recordings:
         if (found := await asyncio.create_task(_Replay(core, recording, recorded).run())) is not None:
-            turn, user = recording.turn_at(found.seq)
-            return {"turn": turn, "user": user, **asdict(found)}
+            return found
     return None
 
 
@@ -160,11 +158,19 @@ class _Replay:
             start, end = (attempts[0].started, attempts[0].ends) if attempts else (0, math.inf)
             return start or (min(soonest, end) if step and step.key[0] == ev.Spent.kind else end)
         if not self._recorded:
-            return (step and step.asked) or soonest
+            return self._asked_for(node) or soonest
         answers = self._answers(node)
         return (
             min(answers[0].asked.seq, soonest, self._step_due(node)) if answers else min(soonest, self._step_due(node))
         )
+
+    def _asked_for(self, frame: Frame) -> int:
+        """The event at which a model was asked for this frame's next step, or 0 if that step was none of a model's."""
+        lane = self._courses.stored_id(frame.frame_id)
+        if (step := self._courses.own_in(lane)) is None:
+            return 0
+        verdicts = (each for each in self._recording.answers[lane] if each.events and each.events[-1].seq == step.seq)
+        return step.asked or next((each.asked.seq for each in verdicts), 0)
 
     def _answers(self, frame: Frame) -> deque[Answer]:
         """Today a router may take a move that a model took then, which leaves that model's reply over."""
@@ -200,8 +206,24 @@ class _Replay:
         self._gates.append(gate := _Gate(node, due))
         await gate.opened
 
-    async def step(self, node: Node) -> None:
-        await self._pass(node, partial(self._step_due, node))
+    def _rules_next(self, node: Node) -> bool:
+        """Whether a callback made this frame's next event. Its step then began before whatever arrived meanwhile."""
+        marks = self._recording.marks[self._courses.stored_id(node.frame_id)]
+        own = next((mark for mark in marks if not isinstance(mark, ev.Reported)), None)
+        return isinstance(own, ev.Guarded | ev.Routed | ev.Failed)
+
+    async def step(self, node: Node, step: str) -> None:
+        def due() -> float:
+            ends = self._step_due(node)
+            if step == "report":  # It is in its caller's lane, whose own steps are due at the same event.
+                return ends - 0.5
+            return min(ends, self._reached) if step == "ask" and self._rules_next(node) else ends
+
+        await self._pass(node, due)
+
+    async def callback(self, node: Node) -> None:
+        if self._rules_next(node):
+            await self._pass(node, partial(self._step_due, node))
 
     async def start(self, node: Node) -> None:
         await self._pass(node, partial(self._start_due, node))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ from .._runtime.run.run import Leaves, Run
 from .._runtime.setup import Address, OnBusy
 from .._runtime.steps import STEPS
 from .._runtime.verbs import fork
-from .._runtime.verbs.admit import DEADLINE, admit, expire
+from .._runtime.verbs.admit import DEADLINE, admit, expire, expire_pauses, fire_timers
 from .._runtime.verbs.drive import Driver
 from .recording import Recording
 
@@ -33,15 +33,18 @@ _POLL_SECONDS = 0.002
 
 
 class Gates(Leaves, Protocol):
-    async def step(self, node: Node) -> None:
+    async def step(self, node: Node, step: Step) -> None:
         """Wait until the next step of this frame or call may be taken."""
+
+    async def callback(self, node: Node) -> None:
+        """Wait until a guard or a router may rule, in the step that asks this frame's model."""
 
     async def start(self, node: Node) -> None:
         """Wait until this frame's model call, or this tool call, may start."""
 
 
 async def _gated(step: Step, run: "_Run", node: Node) -> bool | None:
-    await run.leaves.step(node)
+    await run.leaves.step(node, step)
     return run.decide(run.state, node) == step and await STEPS[step](run, node)
 
 
@@ -62,6 +65,12 @@ class _Run(Run):
     def _own_step(self) -> tuple[Node, Step]:
         task = asyncio.current_task()
         return next((node, worker.step) for node, worker in self.busy.items() if worker.task is task)
+
+    async def callback(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        task = asyncio.current_task()  # It has no step if a guard is checking a reviewer's edit.
+        if node := next((node for node, each in self.busy.items() if (each.task, each.step) == (task, "ask")), None):
+            await self.leaves.callback(node)
+        return await super().callback(fn, *args, **kwargs)
 
     def overtime(self, meter: Meter) -> str:
         return "seconds" if meter.spent == "seconds" and meter.limits.seconds is not None else ""
@@ -203,8 +212,10 @@ class Stage:
                     expire(run)
             case ev.Ended():
                 driver.pause()
-            case ev.Fired() | ev.Decided():
-                expire(run)
+            case ev.Fired():
+                fire_timers(run, event.at)
+            case ev.Decided():  # A message records a passed deadline, and leaves a timer that is due as it is.
+                expire_pauses(run)
 
     def _command(self, event: ev.Event, driver: _Driver) -> commands.Command | None:
         """The verb behind an input. None if it came by the clock, or by itself."""

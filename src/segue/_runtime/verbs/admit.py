@@ -104,7 +104,7 @@ def _send(run: Run, caller: Caller, command: Send, way: Way) -> None:
         event.held, event.spared = True, turn.cancel is not None
         run.writer.sync_next()  # Its turn may be far off, and nothing else would sync it until then.
         event.steers = command.on_busy == "steer" and rules.can_steer(state)
-        _expire_pauses(run)
+        expire_pauses(run)
         event.answers, event.withdraws = rules.on_message(
             state, state.seq if command.arrived is None else command.arrived
         )
@@ -185,15 +185,19 @@ def _cancel(run: Run, command: Cancel, spared: tuple[int, ...]) -> ev.Until:
 def expire(run: Run) -> None:
     """Record all that the clock has brought about."""
     state, now = run.state, _clock.now()
-    _expire_pauses(run)
-    for key, timer in sorted(state.timers.items(), key=lambda item: item[1].due):
-        if timer.due <= now:
-            run.emit(state.root, ev.Fired(key, timer.posted.by, timer.posted.content))
+    expire_pauses(run)
+    fire_timers(run, now)
     if (rules.seat_deadline(state) or math.inf) <= now and not rules.is_open(state):
         begin(run)
 
 
-def _expire_pauses(run: Run) -> None:
+def fire_timers(run: Run, now: float) -> None:
+    for key, timer in sorted(run.state.timers.items(), key=lambda item: item[1].due):
+        if timer.due <= now:
+            run.emit(run.state.root, ev.Fired(key, timer.posted.by, timer.posted.content))
+
+
+def expire_pauses(run: Run) -> None:
     now = _clock.now()
     for id, call in list(run.state.pauses.items()):
         if call.pause is not None and call.pause.deadline is not None and call.pause.deadline <= now:
