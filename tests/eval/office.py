@@ -101,6 +101,10 @@ class Office:
             ctx.state["seen"] = "A"
             return "At last."
 
+        async def slowly(ctx: Context) -> bool:
+            await self.hold("approval")
+            return True
+
         helper = delegate(Agent("helper", tools=[look]), background=True)
 
         async def until_it_looks() -> None:
@@ -128,6 +132,7 @@ class Office:
             "charge": tool(charge),
             "refund": tool(refund, approval=True, deadline=600, guards=[guards.arguments(lambda check: None)]),
             "wire": tool(refund, name="wire", approval=True, approvers=2),
+            "ponder": tool(refund, name="ponder", approval=slowly),
             "locate": tool(quick, name="locate", external=True),
             "follow": tool(quick, name="follow", when=lambda ctx: ctx.state.get("seen") == "A"),
             "parse": tool(parse, idempotent=True),
@@ -378,6 +383,25 @@ async def a_message_after_a_deadline_and_a_timer(office, chat, later):
     await chat.send("Hello")
 
 
+async def a_repeat_after_a_crash_and_a_timer(office, chat, later):
+    await chat.post("Are you there?", by="clock", after=60)
+    office.held.add("desk")
+    await crash(office, chat.send("Hello", key="once"), "desk")
+    office.held.clear()
+    await later(61, recover=False)
+    await chat.send("Hello", key="once")
+    await chat.wait()
+
+
+async def a_call_withdrawn_before_it_paused(office, chat, later):
+    office.held.add("approval")
+    await chat.send("ponder & locate", wait=False)
+    while not (await chat.status()).pending:
+        await asyncio.sleep(0.002)
+    await chat.send("Never mind")
+    office.held.clear()
+
+
 async def time_running_out(office, chat, later):
     office.held.add("look")
     await chat.send("look", wait=False)
@@ -425,6 +449,7 @@ CONVERSATIONS = [
     crashes, a_race, a_fork, a_redaction, a_stop, workers_on_one_budget, a_fork_at_every_event,
     a_flow_that_waits_for_its_task, a_slow_guard, a_tool_that_ends_its_process, a_late_result, time_running_out,
     a_notice_during_a_guard, reports_during_a_turn, steering_during_a_router, a_message_after_a_deadline_and_a_timer,
+    a_repeat_after_a_crash_and_a_timer, a_call_withdrawn_before_it_paused,
 ]  # fmt: skip
 OPTIONS = {
     steering_during_a_router: {"router": "slow"},

@@ -32,6 +32,8 @@ class Step:
     call: str = ""
     asked: int = 0
     """For a step that a model took: the event at which it was asked."""
+    about: str = ""
+    """For a pause or a guard's block: the call that it stopped."""
     twin: "Step | None" = None
     """The same step in the other course."""
 
@@ -69,7 +71,8 @@ class Reader:
                 words += " (by its router)" if isinstance(event, ev.Routed) else ""
                 yield Step((agent, *key), f"{agent} {words}", event.seq, event.frame, call.id, asked)
         if found := self._other(event, agent):
-            yield Step((event.kind, *found[0]), found[1], event.seq, event.frame, asked=asked)
+            about = event.call if isinstance(event, ev.Paused | ev.Guarded) else ""
+            yield Step((event.kind, *found[0]), found[1], event.seq, event.frame, asked=asked, about=about)
 
     def _name(self, name: str) -> str:
         return self.renamed.get(name, name)

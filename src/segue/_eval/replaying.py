@@ -143,8 +143,11 @@ class _Replay:
 
     def _step_due(self, node: Node) -> float:
         """At the node's next event. A step that made none then is taken before the record could miss it."""
-        marks = self._recording.marks[self._courses.stored_id(node.id if isinstance(node, Call) else node.frame_id)]
-        index, step = bisect_left(self._endings, self._reached), self._next_step(node)
+        id = self._courses.stored_id(node.id if isinstance(node, Call) else node.frame_id)
+        marks, step = self._recording.marks[id], self._next_step(node)
+        if marks and step and step.about not in ("", id):  # Another call of the same reply takes that one.
+            step = None
+        index = bisect_left(self._endings, self._reached)
         ending = () if node.apart else self._endings[index : index + 1]
         after_all = self._recording.events[-1].seq + 1
         return min(marks[0].seq if marks else after_all, step.seq if step else after_all, *ending)

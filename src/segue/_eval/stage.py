@@ -16,7 +16,7 @@ from .._kernel.decide import Step
 from .._kernel.errors import NotPending
 from .._kernel.frames import Frame, Node, State
 from .._kernel.pauses import Pause
-from .._kernel.rules import on_message
+from .._kernel.rules import on_message, resume_due
 from .._runtime import commands
 from .._runtime.core import Caller, Core
 from .._runtime.run.run import Leaves, Run
@@ -206,6 +206,9 @@ class Stage:
                 for meter in frame.meters:
                     if meter.edge == live_ids.get(event.edge, "") and meter.limits.seconds is not None:
                         run.spend(frame, meter, event.limit)
+            case ev.Resumed(budget=budget):  # The verb would fire timers too, which a repeated message does not.
+                if resume_due(run.state, budget) or (budget and run.state.status == "running"):
+                    run.emit(run.state.root, ev.Resumed(budget))
             case ev.Began():
                 driver.may_follow = run.state.turns
                 if not driver._wants_turn():  # It was for a seat's deadline.
@@ -238,7 +241,7 @@ class Stage:
                 return commands.Cancel(event.by, timer=event.timer)
             case ev.Recalled() if event.task in driver.state.root.working:
                 return commands.Cancel(event.by, task=event.task)
-            case ev.Resumed():
+            case ev.Resumed() if not driver.run.writer.accepted:
                 return commands.Resume(event.budget)
             case ev.Settled() if call := driver.state.calls.get(self._live_ids.get(event.call, "")):
                 result = replace(event, call=call.id, tool=call.name, conversation="")
