@@ -402,6 +402,12 @@ async def a_call_withdrawn_before_it_paused(office, chat, later):
     office.held.clear()
 
 
+async def steering_after_nobody_came(office, chat, later):
+    await chat.send(ask("refer_to_support", "Angry"))
+    await later(601, recover=False)
+    await meanwhile(office, chat, "guard", "Hello?", lambda: chat.send("look", on_busy="steer", wait=False))
+
+
 async def time_running_out(office, chat, later):
     office.held.add("look")
     await chat.send("look", wait=False)
@@ -449,7 +455,7 @@ CONVERSATIONS = [
     crashes, a_race, a_fork, a_redaction, a_stop, workers_on_one_budget, a_fork_at_every_event,
     a_flow_that_waits_for_its_task, a_slow_guard, a_tool_that_ends_its_process, a_late_result, time_running_out,
     a_notice_during_a_guard, reports_during_a_turn, steering_during_a_router, a_message_after_a_deadline_and_a_timer,
-    a_repeat_after_a_crash_and_a_timer, a_call_withdrawn_before_it_paused,
+    a_repeat_after_a_crash_and_a_timer, a_call_withdrawn_before_it_paused, steering_after_nobody_came,
 ]  # fmt: skip
 OPTIONS = {
     steering_during_a_router: {"router": "slow"},

@@ -128,6 +128,8 @@ def _is_input(event: ev.Event) -> bool:
         return event.status == "paused"
     if isinstance(event, ev.Spent):
         return event.limit == "seconds"
+    if isinstance(event, ev.Released):
+        return bool(event.by)  # With no name, a step gave the floor back because nobody came.
     return isinstance(event, _INPUTS) and not (isinstance(event, ev.Recalled) and event.frame)
 
 

@@ -233,7 +233,7 @@ class Stage:
                 return commands.Take(event.by, force=True)
             case ev.Said():
                 return commands.Say(event.content, event.by, event.key)
-            case ev.Released() if event.by:
+            case ev.Released():
                 return commands.Release(event.by, event.note, self._renamed.get(event.to, event.to))
             case ev.Cancelled():
                 return commands.Cancel(event.by, turn_only=event.turn_only)
