@@ -408,6 +408,18 @@ async def steering_after_nobody_came(office, chat, later):
     await meanwhile(office, chat, "guard", "Hello?", lambda: chat.send("look", on_busy="steer", wait=False))
 
 
+async def a_forks_task_after_a_deadline(office, chat, later):
+    office.held.add("scout")
+    await chat.send(ask("ask_scout", "look") + " & refund")
+    await office.reached("scout")
+    fork = await chat.fork(id="fork")
+    office.held.clear()
+    await chat.wait()
+    await later(601, recover=False)
+    await fork.send("Hello")
+    await fork.wait()
+
+
 async def time_running_out(office, chat, later):
     office.held.add("look")
     await chat.send("look", wait=False)
@@ -456,6 +468,7 @@ CONVERSATIONS = [
     a_flow_that_waits_for_its_task, a_slow_guard, a_tool_that_ends_its_process, a_late_result, time_running_out,
     a_notice_during_a_guard, reports_during_a_turn, steering_during_a_router, a_message_after_a_deadline_and_a_timer,
     a_repeat_after_a_crash_and_a_timer, a_call_withdrawn_before_it_paused, steering_after_nobody_came,
+    a_forks_task_after_a_deadline,
 ]  # fmt: skip
 OPTIONS = {
     steering_during_a_router: {"router": "slow"},

@@ -182,7 +182,7 @@ class Stage:
     async def admit(self, event: ev.Event) -> None:
         driver, opened = self._driver or await self._hold(), self._recording.opened
         run, address = driver.run, Address(self._id, None, opened.metadata, opened.owner)
-        command = self._command(event, driver)
+        command, parked = self._command(event, driver), run.state.parked
         if not run.writer.accepted:
             await driver.open(Caller(address, command or commands.Await("stored"), until="stored"))
         elif command is not None:
@@ -194,6 +194,8 @@ class Stage:
         self._messages[event.seq] = run.state.seq
         if command is None:
             self._bring_about(event, driver)
+        if parked and not run.state.parked:  # A fork may be set going by an input that no verb brought.
+            run.state.ready.update(dict.fromkeys(run.state.root.walk()))
         await driver.go_on()
 
     def _bring_about(self, event: ev.Event, driver: _Driver) -> None:
