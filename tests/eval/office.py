@@ -398,6 +398,7 @@ async def a_call_withdrawn_before_it_paused(office, chat, later):
     await chat.send("ponder & locate", wait=False)
     while not (await chat.status()).pending:
         await asyncio.sleep(0.002)
+    await chat.fork(id="fork")
     await chat.send("Never mind")
     office.held.clear()
 

@@ -145,7 +145,7 @@ class _Replay:
         """At the node's next event. A step that made none then is taken before the record could miss it."""
         id = self._courses.stored_id(node.id if isinstance(node, Call) else node.frame_id)
         marks, step = self._recording.marks[id], self._next_step(node)
-        if marks and step and step.about not in ("", id):  # Another call of the same reply takes that one.
+        if step and step.about not in ("", id):  # Another call of the same reply takes that one.
             step = None
         index = bisect_left(self._endings, self._reached)
         ending = () if node.apart else self._endings[index : index + 1]
