@@ -1,7 +1,7 @@
 """Verbs that meet in one conversation, at the moments when a commit is on its way."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import count
 
 import pytest
@@ -103,6 +103,71 @@ class Desk:
     async def __aexit__(self, *error):
         await self.runtime.close(grace=0)
         await self.limit.__aexit__(*error)
+
+
+class Late(Slow):
+    """The holder reads its letters only once its last commit is through."""
+
+    async def letters(self, id):
+        if self.stall and asyncio.current_task() is not self.sender:
+            await self.go.wait()
+            await settle(20)
+        return await super().letters(id)
+
+
+@pytest.mark.parametrize("late", ["the same approval", "the other approval", "a message"])
+async def test_a_verb_leaves_no_lease_behind_for_a_command_that_came_during_its_last_commit(late):
+    """Its event loop may stand still once it has returned."""
+    paid = []
+
+    @tool(approval=True)
+    async def pay(to: str) -> str:
+        paid.append(to)
+        return "paid"
+
+    def reply(request):
+        return [call("pay", to="a"), call("pay", to="b")] if len(request.messages) == 1 else "done"
+
+    store, desk = Late(), Agent("desk", tools=[pay], model=FunctionModel(reply))
+    async with Runtime(desk, store=store) as here, Runtime(desk, store=store) as there, asyncio.timeout(30):
+        a, b = (await here.conversation("c").send("pay")).pending
+
+        async def approve():
+            await here.conversation("c").approve(a.id, by="ana")
+            return dict(core_of(here).journals.holds)
+
+        store.stall, store.sender = "ended", None
+        first = await begun(approve())
+        await store.stalled.wait()
+        chat = there.conversation("c")
+        verb = chat.send("no") if late == "a message" else chat.approve((a if "same" in late else b).id, by="bo")
+        store.sender = asyncio.ensure_future(verb)
+        await settle()
+        store.go.set()
+        assert await first == {}
+        with pytest.raises(NotPending) if "same" in late else nullcontext():
+            assert (await store.sender).text == "done"
+    assert paid == (["a", "b"] if "other" in late else ["a"])
+
+
+async def test_a_verb_leaves_no_lease_behind_for_a_command_from_another_event_loop():
+    store = Slow()
+    async with Desk(store) as desk:
+        holds = core_of(desk.runtime).journals.holds
+
+        async def send():
+            await desk.chat().send("one")
+            return [hold for hold in holds.values() if hold.loop is asyncio.get_running_loop()]
+
+        store.stall = "ended"
+        first = await begun(send())
+        await store.stalled.wait()
+        late = asyncio.ensure_future(asyncio.to_thread(asyncio.run, desk.chat().resume()))
+        while not any(each.reply for each in holds["c"].on_mail.__self__.waiters):
+            await asyncio.sleep(0.001)
+        store.go.set()
+        assert await first == []
+        assert (await late).text == "one for None"
 
 
 async def test_a_verb_does_not_run_the_turn_of_a_message_that_came_during_its_last_commit():

@@ -33,6 +33,7 @@ class Driver(Desk):
     """There is work for this holder. Without any it is about to leave, and senders take the conversation themselves."""
     _unled = False
     """The task that is to lead for nobody has not begun."""
+    _stayed_for: Caller | None = None
 
     async def open(self, caller: Caller, after_letters: bool = True) -> None:
         """Admit the first command. If this raises, nothing has been stored, and the fold must not be kept."""
@@ -139,12 +140,27 @@ class Driver(Desk):
                 if self._moves and await self._move_turn(own):
                     continue
                 await self.answer()
-                if own is not None and own not in self.waiters:
+                if own is not None and own not in self.waiters and not self._stays(own):
                     return
                 if not await self._wait(own):
                     return
         except Halt:
             raise run.fault or SegueError("the turn was interrupted.") from None
+
+    def _stays(self, own: Caller) -> bool:
+        """Whether a verb that has its answer first sees to a command that came from elsewhere at the last moment.
+
+        Its event loop may stand still once it has returned, as round `input()` or between two `run_until_complete`.
+        A task of that loop would then keep the lease, and the sender would wait for ever.
+        """
+        hold = self.hold
+        if self._postman is None and not hold.letters and not hold.mail and self._stayed_for is not own:
+            return False
+        replies = [*(future for _, future in hold.mail.copy()), *(each.reply for each in self.waiters if each.reply)]
+        if any(each.get_loop() is hold.loop for each in replies):  # That verb keeps the loop going.
+            return False
+        self._stayed_for = own
+        return own.on_stored is None and not self.state.root.working and self.has_work()
 
     def _look_at_mail(self) -> None:
         if self._moves:
