@@ -144,7 +144,7 @@ async def _replay_one(source: Runtime, runtime: Runtime, result: _Result, record
 
 
 def _announce(count: int, runtime: Runtime, recorded: bool) -> None:
-    models = sorted({each.provider.name for each in core_of(runtime).team.members.values() if not each.agent._abandon})
+    models = sorted({each.provider.name for each in core_of(runtime).team.members.values() if not each.is_remote})
     on = "recorded replies" if recorded else ", ".join(models) or "no model"
     print(one_line(f"Replaying {counted(count, 'conversation')} on {on}. No tool runs."), file=sys.stderr)
     if DEFAULT_MODEL in models and not recorded:

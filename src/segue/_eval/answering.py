@@ -58,7 +58,7 @@ class Answering:
         return await (invoke if self._inner is None else self._inner.tool)(run, call, tool)
 
     async def model(self, run: Run, frame: Frame, provider: Provider, request: Request) -> Reply:
-        if run.id in self.answers and run.team.members[request.agent].agent._abandon is not None:
+        if run.id in self.answers and run.team.members[request.agent].is_remote:
             self.answers[run.id].unanswered.append(Use(request.agent))
             raise ModelError(f"{request.agent} runs elsewhere, and a case that has results does not reach it.")
         return await (

@@ -246,7 +246,7 @@ class _Replay:
         answers, summary = self._answers(frame), request.profile is None
         if not self._recorded:
             await self._pass(frame, lambda: step.seq if (step := self._next_step(frame)) else math.inf)
-            if run.team.members[request.agent].agent._abandon is None:
+            if not run.team.members[request.agent].is_remote:
                 return await self._ask(run, frame, provider, request)
             step = self._next_step(frame)  # An agent that runs elsewhere is part of the outside world.
             while answers and step and (not answers[0].events or answers[0].events[-1].seq < step.seq):

@@ -83,6 +83,7 @@ class Member:
     def __init__(self, agent: Agent, provider: Provider, forced: str | None, shared: Sequence[Guard]) -> None:
         self.agent = agent
         self.name = agent.name
+        self.is_remote = agent._abandon is not None
         self.profile = profile_of(agent)
         self.provider = provider
         self.chooses = isinstance(provider, Choice)

@@ -86,7 +86,7 @@ class Team:
             outer = self._layers["", method] = layers(middleware, method, "middleware=")
             for name, each in self.members.items():
                 own = layers(each.agent.middleware, method, f"agent {name!r}: middleware=")
-                self._layers[name, method] = own if each.agent._abandon else outer + own
+                self._layers[name, method] = own if each.is_remote else outer + own
         self.has_middleware = any(self._layers.values())
 
     def round(self, name: str, method: str) -> tuple[Middleware, ...]:
@@ -164,7 +164,7 @@ class Team:
                 )
         if any(link.edge.background for link in member.links()):
             member.add(MANAGE_TASK)
-        if self.result_chars and agent._abandon is None:
+        if self.result_chars and not member.is_remote:
             member.add(reader(self.result_chars))
         if agent.skills:
             from .skills import equip

@@ -83,7 +83,7 @@ def with_tools_run(run: Run, text: str, ran: list[Ran]) -> str:
     def result(each: Ran) -> str:
         """A remote agent's may hold an answer that its output guards have not passed."""
         member = run.team.members.get(each.agent)
-        return "" if member and member.agent._abandon else each.result.text
+        return "" if member and member.is_remote else each.result.text
 
     lines = [_mention(each.agent, each.result.tool, each.arguments, result(each)) for each in ran[-_MOST_LISTED:]]
     return "\n".join([text, "These tools had already run, and their effects stand:", *lines]) if ran else text

@@ -29,7 +29,7 @@ async def compact_if_long(run: Run, frame: Frame, member: Member) -> bool:
     settings = run.setup.compaction
     size = read(frame).size
     tokens = max(size // _CHARS_A_TOKEN, frame.stack[-1].tokens)
-    if frame.compacted or settings.tokens is None or tokens <= settings.tokens or member.agent._abandon:
+    if frame.compacted or settings.tokens is None or tokens <= settings.tokens or member.is_remote:
         return False
     room = size * settings.tokens // tokens
     old, kept = _split(frame, settings.keep, room // 2)

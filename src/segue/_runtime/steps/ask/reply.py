@@ -247,7 +247,7 @@ async def _guarded_reply(run: Run, frame: Frame, member: Member, event: ev.Repli
         run.emit(frame, ruling)
         # A citation quotes for the words that the guard has taken away.
         event.text, event.opaque, event.citations = text_of(content), None, ()
-        if member.agent._abandon:  # On its way back, a remote agent's summary is its whole answer.
+        if member.is_remote:  # On its way back, a remote agent's summary is its whole answer.
             event.calls = tuple(
                 replace(call, arguments={**call.arguments, "summary": event.text}) if call.kind == "return" else call
                 for call in event.calls
