@@ -41,9 +41,14 @@ _PASSED_ON = (KEY_VARIABLE, "SEGUE_EMBEDDINGS", "HF_ENDPOINT", "SSL_CERT_FILE")
 
 
 def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks.quality", description=__doc__)
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.quality",
+        description=__doc__,
+        epilog="set-ups:\n" + "\n".join(f"  {key:24}{title}" for key, title in SETUPS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     add = parser.add_argument
-    add("setups", nargs="*", metavar="SETUP", help=f"a runtime or one of {', '.join(SETUPS)}; by default all")
+    add("setups", nargs="*", metavar="SETUP", help="a runtime, or one of the set-ups below; by default all")
     add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="the folder that holds sgd/dialogues.jsonl")
     add("--url", help=f"a Chat Completions server, up to /v1, with any key in {KEY_VARIABLE}; by default a local one")
     add("--model", default=MODEL, help="the model's name at that server")

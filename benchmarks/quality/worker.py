@@ -52,14 +52,19 @@ async def work(job: dict) -> None:
     runtime, name = job["setup"].split(":")
     build = getattr(importlib.import_module(f"{__package__}.runtimes.{runtime.replace('-', '_')}"), name)
     path, meter = Path(job["file"]), Meter(Upstream(**job["upstream"]))
-    done = results(path)
-    waiting = (each for each in requests(Path(job["data"]), job["split"])[: job["requests"]] if each.id not in done)
+    wanted, done = requests(Path(job["data"]), job["split"])[: job["requests"]], results(path)
+    solved = [done[each.id]["solved"] for each in wanted if each.id in done]
+    waiting = (each for each in wanted if each.id not in done)
+    if solved:
+        print(f"  {len(solved)} of {len(wanted)} are kept from before", file=sys.stderr)
 
     async def lane() -> None:
         for request in waiting:
             row = await attempt(build, meter.play(), request)
             with path.open("a", encoding="utf-8") as file:
                 file.write("\n" + json.dumps(row))
+            solved.append(row["solved"])
+            print(f"  {len(solved)} of {len(wanted)} tried, {sum(solved)} solved", file=sys.stderr)
 
     await asyncio.gather(*(lane() for _ in range(job["concurrency"])))
 
