@@ -11,6 +11,7 @@ from segue import Agent, DefinitionError, TurnFailed, delegate, mcp
 from segue.mcp import _toolset
 from segue.testing import call
 from tests.cluster.conftest import cluster as cluster
+from tests.cluster.conftest import lease as lease
 from tests.mcp.test_stdio import running
 from tests.support.calling import Caller, order
 from tests.support.mcp_plain import answer

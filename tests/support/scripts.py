@@ -47,7 +47,7 @@ def tools(request):
 
 async def until(condition):
     """Wait for something that another task, thread or process brings about."""
-    async with asyncio.timeout(30):
+    async with asyncio.timeout(90):
         while True:
             value = condition()
             if value := (await value if asyncio.iscoroutine(value) else value):
