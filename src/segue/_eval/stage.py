@@ -1,7 +1,7 @@
 """The conversation that a replay plays: it is held from first to last, and given stored inputs one at a time."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NoReturn, Protocol
 
@@ -16,7 +16,7 @@ from .._kernel.decide import Step
 from .._kernel.errors import NotPending
 from .._kernel.frames import Frame, Node, State
 from .._kernel.pauses import Pause
-from .._kernel.rules import on_message, resume_due
+from .._kernel.rules import on_message, resume_is_recorded
 from .._runtime import commands
 from .._runtime.core import Caller, Core
 from .._runtime.run.run import Leaves, Run
@@ -62,13 +62,13 @@ class _Run(Run):
 
     leaves: Gates
 
-    def _own_step(self) -> tuple[Node, Step]:
+    def _own_steps(self) -> Iterator[tuple[Node, Step]]:
+        """The step that this task is taking. It has none if a guard is checking a reviewer's edit."""
         task = asyncio.current_task()
-        return next((node, worker.step) for node, worker in self.busy.items() if worker.task is task)
+        return ((node, worker.step) for node, worker in self.busy.items() if worker.task is task)
 
     async def callback(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        task = asyncio.current_task()  # It has no step if a guard is checking a reviewer's edit.
-        if node := next((node for node, each in self.busy.items() if (each.task, each.step) == (task, "ask")), None):
+        if node := next((node for node, step in self._own_steps() if step == "ask"), None):
             await self.leaves.callback(node)
         return await super().callback(fn, *args, **kwargs)
 
@@ -76,13 +76,13 @@ class _Run(Run):
         return "seconds" if meter.spent == "seconds" and meter.limits.seconds is not None else ""
 
     def time_limit(self, meters: tuple[Meter, ...]) -> tuple[float, Meter] | None:
-        return (0, meters[0]) if self._own_step()[1] == "recover" else None  # A retry needs no delay.
+        return (0, meters[0]) if next(self._own_steps())[1] == "recover" else None  # A retry needs no delay.
 
     def enter(self, meters: tuple[Meter, ...]) -> bool:
         return False
 
     async def queue(self, meters: tuple[Meter, ...]) -> None:
-        await self.leaves.start(self._own_step()[0])
+        await self.leaves.start(next(self._own_steps())[0])
 
     def leave(self, meters: tuple[Meter, ...]) -> None:
         pass
@@ -209,7 +209,7 @@ class Stage:
                     if meter.edge == live_ids.get(event.edge, "") and meter.limits.seconds is not None:
                         run.spend(frame, meter, event.limit)
             case ev.Resumed(budget=budget):  # The verb would fire timers too, which a repeated message does not.
-                if resume_due(run.state, budget) or (budget and run.state.status == "running"):
+                if resume_is_recorded(run.state, budget):
                     run.emit(run.state.root, ev.Resumed(budget))
             case ev.Began():
                 driver.may_follow = run.state.turns

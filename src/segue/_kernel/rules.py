@@ -124,6 +124,11 @@ def resume_due(state: State, budget: Budget | None) -> bool:
     return status == "failed" or (status == "stopped" and gives_room(state.meter, budget))
 
 
+def resume_is_recorded(state: State, budget: Budget | None) -> bool:
+    """Whether `resume` changes anything, crashes aside: it takes a turn up again, or gives a running one a budget."""
+    return resume_due(state, budget) or bool(budget and state.status == "running")
+
+
 def seat_deadline(state: State) -> float | None:
     claim = state.person
     return None if claim is None or claim.operator or state.parked else claim.deadline

@@ -142,7 +142,7 @@ def _resume(run: Run, command: Resume | Await, way: Way) -> ev.Until:
     # Between two turns nothing was cut off, so a verb that takes over there has nothing to record.
     cut_off = state.turn is not None and (state.turn.status == "running" or bool(state.root.working))
     crashed = way == "first" and (cut_off or isinstance(command, Resume)) and rules.left_running(state)
-    if crashed or (by_hand and (rules.resume_due(state, budget) or (budget and state.status == "running"))):
+    if crashed or (by_hand and rules.resume_is_recorded(state, budget)):
         run.emit(state.root, ev.Resumed(budget))
     if isinstance(command, Await) and command.until == "stopped":
         return "stopped"
