@@ -99,6 +99,8 @@ class Member:
         self._equipped: dict[tuple[int, ...], Member] = {}
         self._offers: dict[Any, Offer] = {}
         self._check()
+        if self.is_remote:  # Its calls are its protocol's: change or withhold one, and its task is lost or sent twice.
+            shared = [guard for guard in shared if guard.stage in ("input", "output")]
         for guard in (*shared, *agent.guards):
             self.guards[guard.stage].append(guard)
 

@@ -141,9 +141,7 @@ class Team:
             raise DefinitionError(f"agent {agent.name!r} has no model. Give it or the Runtime one: model={EXAMPLE!r}.")
         if callable(agent.tune) and not is_function(model):
             model = tuned(model, agent.tune)
-        # A remote agent's calls are its protocol's. With one changed or withheld, its task is lost or sent twice.
-        guards = [each for each in self._guards if agent._abandon is None or each.stage in ("input", "output")]
-        member = Member(agent, self.provider(model, agent.tune), forced_choice(model), guards)
+        member = Member(agent, self.provider(model, agent.tune), forced_choice(model), self._guards)
         for item in agent.tools:
             if isinstance(item, Edge):
                 self.links.append(self._link(item, agent))
